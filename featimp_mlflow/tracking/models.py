@@ -1,0 +1,139 @@
+"""Log a fitted model to a run, and load one that is already in MLflow."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelInput, LoggedModelOutput
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
+from mlflow.store.artifact.utils.models import get_model_name_and_version
+
+from featimp_mlflow.errors import InputError, one_line
+from featimp_mlflow.tracking.packaging import save_model, without_restore_step
+
+_FLAVOURS = ("sklearn", "lightgbm", "xgboost")
+_URI_FORMS = "models:/NAME/VERSION, models:/NAME@ALIAS, models:/MODEL_ID or runs:/RUN_ID/NAME"
+
+
+@dataclass(frozen=True)
+class LoggedModel:
+    """A fitted estimator that was loaded from MLflow."""
+
+    model: Any
+    columns: tuple[str, ...] | None
+    """The columns that it takes, in order, where its signature or the estimator names them."""
+    uri: str
+    model_id: str | None
+    """None for a model that was logged as a run's plain artifacts, as before MLflow 3."""
+    run_id: str | None
+
+
+def log_model(client: MlflowClient, run_id: str, fitted: Any, X: Any, *, name: str = "model") -> str:
+    """Log a model that was fitted on X as an output of the run, and return its URI.
+
+    MLflow's global state is neither read nor changed, so any thread may call this.
+    """
+    run = client.get_run(run_id)
+    logged = client.create_logged_model(run.info.experiment_id, name, run_id, params=run.data.params)
+    try:
+        with TemporaryDirectory() as folder:
+            description = Model(run_id=run_id, model_uuid=logged.model_id, model_id=logged.model_id)
+            save_model(Path(folder), fitted, X, description)
+            client.log_model_artifacts(logged.model_id, folder)
+    except Exception:
+        # Left in place, it could be the one that runs:/RUN_ID/NAME finds after a second attempt.
+        client.delete_logged_model(logged.model_id)
+        raise
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+    client.finalize_logged_model(logged.model_id, "READY")
+    return logged.model_uri
+
+
+def load_logged(client: MlflowClient, uri: str) -> LoggedModel:
+    """Load the fitted estimator at a models:/ or runs:/ URI in the client's store."""
+    if not uri.startswith(("models:/", "runs:/")):
+        raise InputError(f"model.uri is {uri!r}, which names no logged model. Write it as {_URI_FORMS}.")
+    with TemporaryDirectory() as scratch:
+        try:
+            location, model_id, run_id = _locate(client, uri)
+            repository = get_artifact_repository(location, tracking_uri=client.tracking_uri)
+            folder = repository.download_artifacts("", scratch)
+            description = Model.load(Path(folder, "MLmodel"))
+        except (MlflowException, OSError) as error:
+            raise InputError(
+                f"no model could be read from {uri!r}. {one_line(error).rstrip('.')}. Check that "
+                f"tracking.uri is the store that holds it, and that model.uri reads {_URI_FORMS}."
+            ) from error
+        model = _load_estimator(folder, description, uri)
+    return LoggedModel(model, _columns(description, model), uri, model_id, run_id)
+
+
+def link_model(client: MlflowClient, run_id: str, logged: LoggedModel) -> None:
+    """Record the loaded model as an input of the run."""
+    client.set_tag(run_id, "featimp.model_uri", logged.uri)
+    if logged.model_id:
+        client.log_inputs(run_id, models=[LoggedModelInput(logged.model_id)])
+
+
+def _locate(client: MlflowClient, uri: str) -> tuple[str, str | None, str | None]:
+    """Return where the model's files are, its id and its run's.
+
+    MLflow's own resolution of these URIs asks the global store, whichever client it is given.
+    """
+    if uri.startswith("runs:/"):
+        run_id, path = RunsArtifactRepository.parse_runs_uri(uri.rstrip("/"))
+        run = client.get_run(run_id)
+        outputs = [client.get_logged_model(output.model_id) for output in run.outputs.model_outputs]
+        if named := [model for model in outputs if model.name == path]:
+            newest = max(named, key=lambda model: model.creation_timestamp)
+            return newest.artifact_location, newest.model_id, run_id
+        if not path or f"{path}/MLmodel" not in [file.path for file in client.list_artifacts(run_id, path)]:
+            held = ", ".join(sorted({repr(model.name) for model in outputs})) or "none"
+            raise InputError(
+                f"run {run_id} has no model named {path or ''!r} (it has {held}). Set model.uri to a "
+                "run that logged one: a study keeps its model on its child run 'base'."
+            )
+        return f"{run.info.artifact_uri}/{path}", None, run_id
+    if uri.startswith("models:/"):
+        found = get_model_name_and_version(client, uri)
+        if len(found) == 1:
+            model = client.get_logged_model(found[0])
+            return model.artifact_location, model.model_id, model.source_run_id
+        version = client.get_model_version(*found)
+        location, model_id, run_id = _locate(client, version.source)
+        return location, model_id, run_id or version.run_id or None
+    return uri, None, None
+
+
+def _load_estimator(folder: str, description: Model, uri: str) -> Any:
+    flavour = next((name for name in _FLAVOURS if name in description.flavors), None)
+    way_out = (
+        "A study retrains the model, so it needs a scikit-learn estimator: log one with mlflow.sklearn, "
+        "or log the scikit-learn classes of LightGBM or XGBoost with their own flavours."
+    )
+    if flavour is None:
+        raise InputError(f"{uri!r} has only the flavours {', '.join(description.flavors)}. {way_out}")
+    try:
+        model = import_module(f"mlflow.{flavour}").load_model(folder)
+    except Exception as error:
+        raise InputError(
+            f"the model at {uri!r} does not load here. {one_line(error).rstrip('.')}. "
+            "Install the packages in its requirements.txt, and make any custom step importable."
+        ) from error
+    if not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        raise InputError(f"{uri!r} holds a {type(model).__name__}, which has no recipe to clone. {way_out}")
+    return without_restore_step(model)
+
+
+def _columns(description: Model, model: Any) -> tuple[str, ...] | None:
+    schema = description.get_input_schema()
+    if schema and schema.has_input_names() and not schema.is_tensor_spec():
+        return tuple(map(str, schema.input_names()))
+    names = getattr(model, "feature_names_in_", None)
+    return None if names is None else tuple(map(str, names))
