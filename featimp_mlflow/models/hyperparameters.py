@@ -25,7 +25,9 @@ _TRIALS: dict[str, dict[str, Any]] = {
 }
 
 
-def configure(estimator: Any, params: Mapping[str, Any], task: Task, other_names: Collection[str]) -> None:
+def configure(
+    estimator: Any, params: Mapping[str, Any], task: Task, width: int, other_names: Collection[str]
+) -> None:
     """Set `params` on the estimator, which takes `other_names` beside those that it lists."""
     name = type(estimator).__name__
     known = sorted(estimator.get_params())
@@ -39,20 +41,21 @@ def configure(estimator: Any, params: Mapping[str, Any], task: Task, other_names
     try:
         if hasattr(estimator, "_parameter_constraints"):
             estimator._validate_params()
-        if params and name in _TRIALS and not any(isinstance(v, list) for v in params.values()):
-            _trial_fit(clone(estimator), _TRIALS[name], task)
+        if params and name in _TRIALS:
+            _trial_fit(clone(estimator), _TRIALS[name], task, width)
     except Exception as error:
         given = ", ".join(f"{key}={value!r}" for key, value in params.items())
-        raise InputError(
-            f"{name} refuses {given}. {one_line(error).rstrip('.')}. Change model.params to fit that rule."
-        ) from error
+        rule = one_line(error).partition(" Stack trace:")[0].rstrip(".")
+        raise InputError(f"{name} refuses {given}. {rule}. Change model.params to fit that rule.") from error
 
 
-def _trial_fit(estimator: Any, settings: Mapping[str, Any], task: Task) -> None:
+def _trial_fit(estimator: Any, settings: Mapping[str, Any], task: Task, width: int) -> None:
     rounds = estimator.get_params().get("n_estimators")
     if rounds is not None and not (isinstance(rounds, int) and rounds > 0):
         raise ValueError("n_estimators must be a whole number above 0")
-    rows = np.arange(30)
-    y = rows % (3 if task == "multiclass" else 2) + (task == "regression")
+    X = np.zeros((200, width))
+    # Between 0 and 1, where every regression objective is defined.
+    X[:, 0] = np.linspace(0.1, 0.9, 200)
+    y = X[:, 0] if task == "regression" else np.arange(200) % (3 if task == "multiclass" else 2)
     with warnings.catch_warnings(action="ignore"):
-        estimator.set_params(**settings).fit(rows[:, None] / 30, y)
+        estimator.set_params(**settings).fit(X, y)

@@ -28,7 +28,8 @@ class Preset:
     regressor: str
     scale: bool = False
     native: bool = False
-    """Takes blanks and categories itself."""
+    """Splits on categories itself."""
+    impute: bool = True
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -36,6 +37,7 @@ PRESETS = {
     "linear": Preset("sklearn.linear_model", "LogisticRegression", "Ridge", scale=True),
     "svm": Preset("sklearn.svm", "SVC", "SVR", scale=True),
     "random_forest": Preset("sklearn.ensemble", "RandomForestClassifier", "RandomForestRegressor"),
+    # Imputed although it takes blanks: it fails on a column that is wholly blank in a fold's training rows.
     "gradient_boosting": Preset(
         "sklearn.ensemble", "HistGradientBoostingClassifier", "HistGradientBoostingRegressor", native=True
     ),
@@ -45,10 +47,11 @@ PRESETS = {
         "LGBMClassifier",
         "LGBMRegressor",
         native=True,
+        impute=False,
         # n_jobs=0 obeys the cap on OpenMP threads; the last two give one result for any number of them.
         defaults={"verbose": -1, "n_jobs": 0, "deterministic": True, "force_col_wise": True},
     ),
-    "xgboost": Preset("xgboost", "XGBClassifier", "XGBRegressor", native=True),
+    "xgboost": Preset("xgboost", "XGBClassifier", "XGBRegressor", native=True, impute=False),
 }
 
 
@@ -64,10 +67,10 @@ def build_preset(name: str, task: Task, X: pd.DataFrame, params: Mapping[str, An
             f"Set model to one of {', '.join(PRESETS)}."
         )
     preset = PRESETS[name]
-    estimator = _estimator(name, task, params)
+    estimator = _estimator(name, task, X.shape[1], params)
     kinds = prep.column_kinds(X)
     encoder = prep.ordinal(params.get("max_bins", MAX_LEVELS)) if preset.native else prep.one_hot()
-    steps = prep.preprocessing(X, kinds, encoder, impute=not preset.native, scale=preset.scale)
+    steps = prep.preprocessing(X, kinds, encoder, impute=preset.impute, scale=preset.scale)
     if steps:
         prep.refuse_settings_by_column(estimator)
     elif name in ("lightgbm", "xgboost"):
@@ -84,7 +87,7 @@ def build_preset(name: str, task: Task, X: pd.DataFrame, params: Mapping[str, An
     return model
 
 
-def _estimator(name: str, task: Task, params: Mapping[str, Any]) -> Any:
+def _estimator(name: str, task: Task, width: int, params: Mapping[str, Any]) -> Any:
     preset = PRESETS[name]
     try:
         module = import_module(preset.module)
@@ -102,7 +105,9 @@ def _estimator(name: str, task: Task, params: Mapping[str, Any]) -> Any:
         # Its constructor lists a fifth of its parameters, and passes over a misspelt one in silence.
         aliases = module.basic._ConfigAliases._get_all_param_aliases()
         other_names = [alias for names in aliases.values() for alias in names]
-    configure(estimator, params, task, other_names)
+    if name == "xgboost" and isinstance(params.get("monotone_constraints"), list):
+        params = {**params, "monotone_constraints": tuple(params["monotone_constraints"])}
+    configure(estimator, params, task, width, other_names)
     return estimator
 
 
