@@ -18,6 +18,11 @@ class Subset:
     kind: Kind
     members: tuple[str, ...]
 
+    @property
+    def child(self) -> str:
+        """The name of its child run."""
+        return f"without {self.name}" if self.kind == "feature" else f"without {self.kind} {self.name}"
+
 
 @dataclass(frozen=True)
 class MetricInfo:
@@ -87,6 +92,7 @@ class Manifest:
     versions: dict[str, str] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     """Digests under the keys `data`, `target`, `folds` and `model`."""
+    elimination: "EliminationRule | None" = None
     format: int = FORMAT
 
 
@@ -172,3 +178,41 @@ class OddsRecord:
     """Sentences for the reader, such as that the classes are separable."""
     error: str | None = None
     run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class EliminationRule:
+    """When a backward elimination stops."""
+
+    n_features: int | None
+    tolerance: float | None
+    keep: tuple[str, ...]
+    test_rows: int
+    """Rows held out from every choice."""
+
+
+@dataclass(frozen=True)
+class RoundRecord:
+    """One round of an elimination: every remaining subset ablated, and the weakest removed."""
+
+    number: int
+    """From 1."""
+    before: dict[str, FoldScores]
+    ablations: tuple[AblationRecord, ...]
+    removed: Subset | None
+    """None when every retrain failed."""
+    after: dict[str, FoldScores]
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class ClosingRecord:
+    """The end of an elimination: the full and the selected model on the held-out rows, if there are any."""
+
+    start: dict[str, FoldScores]
+    """The full model's cross-validated scores."""
+    full: dict[str, FoldScores]
+    selected: dict[str, FoldScores]
+    """Paired with `full`."""
+    metrics: tuple[MetricInfo, ...]
+    sampling: Sampling | None

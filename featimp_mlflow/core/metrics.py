@@ -1,0 +1,186 @@
+"""Which metrics a study uses, and what each needs from the model."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from featimp_mlflow.core import influence
+from featimp_mlflow.core.influence import Scored, Truth
+from featimp_mlflow.core.problem import Problem, Response
+from featimp_mlflow.core.records import IntervalMethod
+from featimp_mlflow.errors import InputError, did_you_mean
+
+Formula = Callable[[Truth, np.ndarray], Scored]
+KEY = "metrics (scoring in Python)"
+MAE = "neg_mean_absolute_error"
+
+_FORMULAS: dict[str, tuple[Formula, IntervalMethod]] = {
+    "neg_brier_score": (influence.brier, "rows"),
+    "neg_log_loss": (influence.log_loss, "rows"),
+    "accuracy": (influence.accuracy, "rows"),
+    "roc_auc": (influence.auc, "delong"),
+    "roc_auc_ovr": (influence.auc_against_rest, "delong"),
+    "roc_auc_ovr_weighted": (partial(influence.auc_against_rest, weighted=True), "delong"),
+    "r2": (influence.r2, "delta_method"),
+    "neg_root_mean_squared_error": (influence.root_squared_error, "delta_method"),
+    "neg_mean_squared_error": (influence.squared_error, "rows"),
+    MAE: (influence.absolute_error, "rows"),
+    "neg_mean_absolute_percentage_error": (influence.percentage_error, "rows"),
+    **{
+        name: (partial(influence.from_counts, formula), "delta_method")
+        for name, formula in influence.COUNTED.items()
+    },
+}
+_FOR_MORE_CLASSES = {
+    "roc_auc": "roc_auc_ovr",
+    "positive_likelihood_ratio": "balanced_accuracy",
+    "neg_negative_likelihood_ratio": "balanced_accuracy",
+    **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
+}
+_USUAL_NAMES = {
+    "auc": "roc_auc",
+    "brier": "neg_brier_score",
+    "logloss": "neg_log_loss",
+    "mae": MAE,
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_root_mean_squared_error",
+    "mcc": "matthews_corrcoef",
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A scorer, and how it is computed."""
+
+    name: str
+    scorer: Any
+    response: Response | None
+    """None for a scorer that needs the fitted model or X."""
+    formula: Formula | None
+    interval: IntervalMethod
+    companion: bool = False
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether it moves only when a predicted class changes."""
+        return self.formula is not None and (self.name == "accuracy" or self.name in influence.COUNTED)
+
+
+def choose_metrics(
+    scoring: Any, problem: Problem, offered: frozenset[Response]
+) -> tuple[tuple[Metric, ...], tuple[str, ...]]:
+    """Return the metrics for `scoring`, and notes on any default that these folds cannot give."""
+    if scoring is not None:
+        metrics = tuple(_metric(name, scorer, problem, offered) for name, scorer in _named(scoring).items())
+        for metric in metrics:
+            if metric.formula and (why := _undefined(metric.name, problem)):
+                raise InputError(
+                    f"{metric.name} is undefined here: {why}. Use fewer folds, or set {KEY} to another."
+                )
+        return metrics, ()
+    reasons = {name: _undefined(name, problem) for name in _defaults(problem, offered)}
+    return (
+        tuple(_metric(name, name, problem, offered) for name, why in reasons.items() if not why),
+        tuple(f"{name} is left out: {why}." for name, why in reasons.items() if why),
+    )
+
+
+def mae_companion() -> Metric:
+    """The metric that a study adds when a few rows carry much of the squared error."""
+    return Metric(MAE, get_scorer(MAE), "predict", *_FORMULAS[MAE], companion=True)
+
+
+def _defaults(problem: Problem, offered: frozenset[Response]) -> list[str]:
+    if problem.task == "regression":
+        return ["r2", MAE, "neg_root_mean_squared_error"]
+    if "predict_proba" in offered:
+        auc = "roc_auc" if problem.task == "binary" else "roc_auc_ovr"
+        return ["neg_brier_score", "neg_log_loss", auc, "accuracy"]
+    if problem.task == "binary" and "decision_function" in offered:
+        return ["roc_auc", "accuracy"]
+    return ["accuracy"]
+
+
+def _named(scoring: Any) -> dict[str, Any]:
+    if isinstance(scoring, Mapping):
+        named = {str(name): scorer for name, scorer in scoring.items()}
+    else:
+        listed = sorted(scoring, key=str) if isinstance(scoring, set | frozenset) else scoring
+        named = {}
+        for scorer in listed if isinstance(listed, list | tuple) else [listed]:
+            function = getattr(scorer, "_score_func", scorer)
+            name = scorer if isinstance(scorer, str) else getattr(function, "__name__", "score").strip("<>")
+            if named.setdefault(name, scorer) != scorer:
+                raise InputError(f"two scorers are both called {name!r}. Give scoring as a dict of names.")
+    if not named:
+        raise InputError(f"{KEY} is empty. Name at least one scorer, or leave it unset for the defaults.")
+    return named
+
+
+def _metric(name: str, given: Any, problem: Problem, offered: frozenset[Response]) -> Metric:
+    scorer = _by_name(given, problem) if isinstance(given, str) else given
+    if not callable(scorer) or str(getattr(scorer, "__module__", "")).endswith(
+        ("metrics._classification", "metrics._regression", "metrics._ranking")
+    ):
+        raise InputError(
+            f"{name!r} is not a scorer. Give a scorer's name, make_scorer(metric), "
+            "or a function of (model, X, y)."
+        )
+    # A scorer from make_scorer sees nothing but predictions, so any engine can serve it.
+    wanted = getattr(scorer, "_response_method", ())
+    wanted = (wanted,) if isinstance(wanted, str) else tuple(wanted)
+    response = next((method for method in wanted if method in offered), None)
+    if wanted and response is None:
+        raise InputError(
+            f"{name} needs {' or '.join(wanted)}, which this model does not have. "
+            f"Choose another model, or set {KEY} to one of {', '.join(_defaults(problem, offered))}."
+        )
+    if isinstance(given, str) and given in _FORMULAS:
+        return Metric(name, scorer, response, *_FORMULAS[given])
+    if problem.weights is not None and not _takes(getattr(scorer, "_score_func", scorer), "sample_weight"):
+        raise InputError(f"the scorer {name!r} takes no sample_weight. Add that argument, or drop the weights.")
+    return Metric(name, scorer, response, None, "corrected_t" if len(problem.folds) >= 3 else "jackknife")
+
+
+def _takes(function: Any, argument: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return argument in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _by_name(name: str, problem: Problem) -> Any:
+    names = get_scorer_names()
+    if name not in names:
+        hint = did_you_mean(_USUAL_NAMES.get(name.casefold(), name), names)
+        raise InputError(f"no metric is named {name!r}.{hint} Set {KEY} to scikit-learn scorer names.")
+    scorer = get_scorer(name)
+    if scorer._score_func.__module__.endswith("_regression") != (problem.task == "regression"):
+        usual = ", ".join(_defaults(problem, frozenset({"predict_proba"})))
+        raise InputError(f"{name} does not suit a {problem.task} target. Set {KEY} to one such as {usual}.")
+    if problem.task == "multiclass" and name in _FOR_MORE_CLASSES:
+        raise InputError(
+            f"{name} is for two classes, and the target has {len(problem.classes)}. "
+            f"Set {KEY} to {_FOR_MORE_CLASSES[name]}."
+        )
+    if problem.task == "binary" and _takes(scorer._score_func, "pos_label") and name not in _FORMULAS:
+        scorer = copy.copy(scorer)
+        scorer._kwargs = {**scorer._kwargs, "pos_label": problem.classes.tolist()[problem.positive]}
+    return scorer
+
+
+def _undefined(name: str, problem: Problem) -> str | None:
+    if name != "r2" and not name.startswith("roc_auc"):
+        return None
+    for number, fold in enumerate(problem.folds, 1):
+        rows = fold.test if problem.weights is None else fold.test[problem.weights[fold.test] > 0]
+        y = problem.codes[rows]
+        if name == "r2" and y.min() == y.max():
+            return f"the target does not vary in the test rows of fold {number}"
+        if name != "r2" and not (counts := np.bincount(y, minlength=len(problem.classes))).all():
+            return f"fold {number} has no test row of class {str(problem.classes[counts.argmin()])!r}"
+    return None
