@@ -1,0 +1,1 @@
+"""Logistic fits and their odds ratios."""

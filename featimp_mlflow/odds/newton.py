@@ -1,0 +1,101 @@
+"""Find the top of a likelihood, or find that it has none."""
+
+from collections import deque
+
+import numpy as np
+
+from featimp_mlflow.odds.likelihood import Likelihood, Point
+
+_MAX_NEWTON_STEPS = 80
+_MAX_STEPS = 500
+_MEMORY = 12
+
+
+def maximum_likelihood(likelihood: Likelihood) -> Point | None:
+    """Return the unpenalised fit by Newton's method, or None when the classes are separable.
+
+    Classes are separable, in full or in part, when some direction raises a row's margin and lowers
+    none (Albert and Anderson, Biometrika, 1984). Newton's steps then settle on such a direction,
+    and otherwise they shrink to nothing.
+    """
+    point = likelihood.at(likelihood.start())
+    for _ in range(_MAX_NEWTON_STEPS):
+        if point is None:
+            return None
+        step = point.covariance @ point.gradient
+        margins = likelihood.margins(step)
+        low, high = margins.min(), margins.max()
+        if max(high, -low) < 1e-8 or (max(high, -low) < 1e-3 and step @ point.gradient < 1e-16):
+            return point
+        if low >= -1e-11 * high or _separates(likelihood, point.beta):
+            return None
+        point = _climb(likelihood, point, step)
+    return None
+
+
+def firth_estimate(likelihood: Likelihood) -> Point | None:
+    """Return the top of the penalised likelihood, or None when the terms are too collinear to start."""
+    point = likelihood.at(likelihood.start())
+    # With hundreds of coefficients, the digits past a hundredth of a standard error cost seconds.
+    tolerance = 1e-16 if likelihood.size <= 200 else 1e-4
+    return point and maximise(likelihood, point, tolerance)
+
+
+def _separates(likelihood: Likelihood, beta: np.ndarray) -> bool:
+    """Return whether every row's own class leads all the others."""
+    margins = likelihood.margins(beta)
+    return bool((margins > 1e-6).sum() == margins.size - margins.shape[1])
+
+
+def maximise(likelihood: Likelihood, point: Point, tolerance: float, held: np.ndarray | None = None) -> Point:
+    """Climb from `point` until less than `tolerance` is left to gain, keeping `held @ beta` as it is.
+
+    The information leaves out part of the penalty's curvature, and steps by it alone crawl under
+    separation. Limited-memory BFGS learns the rest from the last few gradients.
+    """
+    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+    gain = np.inf
+    for count in range(_MAX_STEPS):
+        if gain > 0.5 or count % 6 == 0:
+            metric = likelihood.inverse_curvature(point)
+        step = _direction(point.gradient, metric, history, held)
+        gain = step @ point.gradient / 2
+        if gain < tolerance:
+            break
+        reached = _climb(likelihood, point, step)
+        if reached is None:
+            break
+        moved, change = reached.beta - point.beta, point.gradient - reached.gradient
+        curvature = moved @ change
+        if curvature > 0:
+            history.append((moved / curvature**0.5, change / curvature**0.5))
+        else:
+            history.clear()
+        point = reached
+    return point
+
+
+def _direction(
+    gradient: np.ndarray, metric: np.ndarray, history: deque, held: np.ndarray | None
+) -> np.ndarray:
+    shares = []
+    for moved, change in reversed(history):
+        shares.append(moved @ gradient)
+        gradient = gradient - shares[-1] * change
+    step = metric @ gradient
+    if held is not None:
+        along = metric @ held
+        step -= along * (held @ step) / (held @ along)
+    for moved, change in history:
+        step += (shares.pop() - change @ step) * moved
+    return step
+
+
+def _climb(likelihood: Likelihood, point: Point, step: np.ndarray) -> Point | None:
+    """Return the first point along ever shorter steps that is no lower, up to rounding."""
+    for _ in range(20):
+        reached = likelihood.at(point.beta + step)
+        if reached is not None and reached.value >= point.value - 1e-12 * (1 + abs(point.value)):
+            return reached
+        step = step / 3
+    return None

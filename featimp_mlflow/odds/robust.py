@@ -1,0 +1,56 @@
+"""What weights mean, and standard errors for weighted or grouped rows."""
+
+from typing import Any
+
+import numpy as np
+
+from featimp_mlflow.errors import InputError
+from featimp_mlflow.odds.inputs import one_per_row
+from featimp_mlflow.odds.likelihood import chunks
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return the weights as floats, or raise InputError."""
+    given = one_per_row(sample_weight, n_rows, "sample_weight")
+    try:
+        weights = given.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The weights must be numbers ({error}). Give one number a row.") from None
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any() or not weights.any():
+        raise InputError(
+            f"A weight is {weights[bad.argmax()]}. Weights must be finite, not negative and not all zero; "
+            "correct or drop those rows."
+        )
+    return weights
+
+
+def are_counts(weights: np.ndarray) -> bool:
+    """Return whether the weights count observations: whole numbers, of which the smallest is 1."""
+    return bool(weights.min() == 1 and (weights == weights.round()).all())
+
+
+def sandwich(
+    matrix: np.ndarray, residuals: np.ndarray, covariance: np.ndarray, groups: np.ndarray | None, n_obs: float
+) -> np.ndarray:
+    """Return the robust covariance over rows, or over groups with Stata's small-sample factor."""
+    meat = np.zeros_like(covariance)
+    # Rows go by in group order, so only the last group of a chunk can be unfinished.
+    order = np.arange(matrix.shape[1]) if groups is None else np.argsort(groups, kind="stable")
+    unfinished, last = np.zeros(len(covariance)), -1
+    for part in chunks(matrix):
+        rows = order[part]
+        scores = (residuals[:, None, rows] * matrix[:, rows]).reshape(len(covariance), -1)
+        units = rows if groups is None else groups[rows]
+        sums = np.add.reduceat(scores, np.flatnonzero(np.diff(units, prepend=-1)), axis=1)
+        if units[0] == last:
+            sums[:, 0] += unfinished
+        else:
+            meat += np.outer(unfinished, unfinished)
+        meat += sums[:, :-1] @ sums[:, :-1].T
+        unfinished, last = sums[:, -1], units[-1]
+    meat += np.outer(unfinished, unfinished)
+    if groups is not None:
+        n_groups = groups.max() + 1
+        meat *= n_groups / (n_groups - 1) * (n_obs - 1) / max(n_obs - len(covariance), 1)
+    return covariance @ meat @ covariance

@@ -1,0 +1,55 @@
+"""The `odds_ratios` table, from a stored record."""
+
+import numpy as np
+import pandas as pd
+
+from featimp_mlflow.core.records import OddsRecord
+
+PER_SD = "unit too small: read it per SD"
+"""The one note that says nothing against the estimate."""
+_LARGEST = np.log(1e12)
+
+
+def odds_table(record: OddsRecord) -> pd.DataFrame:
+    """Return one row for each term and outcome: in rank order, then inestimable terms, then intercepts."""
+
+    def numbers(field: str) -> np.ndarray:
+        return np.array([getattr(term, field) for term in record.terms], dtype=float)
+
+    def texts(field: str) -> pd.Series:
+        return pd.Series([getattr(term, field) for term in record.terms], dtype="str")
+
+    coef, sd = numbers("coef"), numbers("sd")
+    intercept = (texts("feature") == "(intercept)").to_numpy() & np.isnan(sd)
+    # Dividing the columns by their SDs leaves the intercept as it is.
+    per_sd = np.where(intercept, coef, coef * sd)
+    ranked = ~intercept & ~np.isnan(per_sd)
+    # Rounded, so that effects which differ only by arithmetic keep their column order.
+    order = np.lexsort((np.where(ranked, -np.abs(per_sd).round(10), 0), ~ranked, intercept))
+    extreme = (np.abs([coef, numbers("low"), numbers("high")]) > _LARGEST).any(axis=0) & ranked & (sd < 1)
+    notes = [
+        "; ".join(filter(None, (term.note, PER_SD if small and term.level is None else "")))
+        for term, small in zip(record.terms, extreme, strict=True)
+    ]
+    table = pd.DataFrame(
+        {
+            **{field: texts(field) for field in ("feature", "level", "reference", "outcome")},
+            "coef": coef,
+            "se": numbers("se"),
+            "odds_ratio": _ratio(coef),
+            "ci_low": _ratio(numbers("low")),
+            "ci_high": _ratio(numbers("high")),
+            "odds_ratio_per_sd": _ratio(per_sd),
+            "p_value": numbers("p_value"),
+            "vif": numbers("vif"),
+            "rank": pd.Series(np.argsort(order) + 1, dtype="Int64").where(ranked),
+            "method": record.method,
+            "note": pd.Series(notes, dtype="str"),
+        }
+    )
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _ratio(log_odds: np.ndarray) -> np.ndarray:
+    """Return the odds ratios, blank past a trillion to one, where nobody can read them."""
+    return np.exp(np.where(np.abs(log_odds) <= _LARGEST, log_odds, np.nan))
