@@ -1,0 +1,1 @@
+"""Files and bundled sets as typed tables, and the role of each column."""
