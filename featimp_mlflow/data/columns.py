@@ -1,0 +1,199 @@
+"""What each column of cells holds: numbers, dates, booleans or text."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from featimp_mlflow.core.names import some_names
+from featimp_mlflow.data import dates, numbers
+from featimp_mlflow.data.layout import Cells
+from featimp_mlflow.data.options import MARKS, ReadOptions, setting
+from featimp_mlflow.errors import InputError
+
+_BLANK = r"|\?|\\N|#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)"
+"""No value, in any column."""
+NO_VALUE = r"(?i:n/?a|n\.a\.?|<na>|nan|\(?null\)?)"
+_NO_QUANTITY = rf"{NO_VALUE}|(?i:none|nil|nat|missing|unknown|n\.?d\.?|k\.a\.)|[-–—.?*_]+|0000-00-00.*"
+"""No value among numbers or dates, though a level among text."""
+_PANDAS_BLANK = r"|#N/A|#N/A N/A|#NA|-?(?:NaN|nan|1\.#IND|1\.#QNAN)|<NA>|N/A|NA|NULL|None|n/a|null"
+
+
+@dataclass
+class _Ambiguous:
+    """A column that reads in more than one way, until the rest of the file is known."""
+
+    key: str
+    readings: dict[str, Any]
+    example: str
+
+
+def type_columns(cells: Cells, options: ReadOptions, verbatim: Collection[str]) -> pd.DataFrame:
+    """Return the typed table. This uses up the cells, and adds to their notes."""
+    shown: dict[str, set[str]] = {"decimal": set(), "date_order": set()}
+    columns = {}
+    for name in list(cells.columns):
+        # Popped, so that a column's text is freed as soon as it has been read.
+        column = cells.columns.pop(name)
+        if pa.types.is_dictionary(column.type) and name not in verbatim:
+            column = _labels(column.cast(column.type.value_type).cast(pa.string()), name, cells.notes)
+        elif column.type not in (pa.string(), pa.large_string(), pa.string_view()):
+            column = column.to_pandas() if name in verbatim else _stored(column)
+        else:
+            column = _from_text(column.cast(pa.string()), name, name in verbatim, shown, cells.notes)
+        columns[name] = column
+    for name, column in columns.items():
+        if isinstance(column, _Ambiguous):
+            column = column.readings[_settle(column, name, options, shown[column.key], cells)]
+        if column.dtype.kind == "f" and (infinite := np.isinf(column)).any():
+            cells.notes.append(f"Read {infinite.sum():,} infinite values in {name!r} as blanks.")
+            column = np.where(infinite, np.nan, column)
+        columns[name] = column
+    return pd.DataFrame(columns)
+
+
+def _stored(column: pa.ChunkedArray) -> Any:
+    """Return a column that its file has typed, in one of the four kinds that models are given."""
+    kind = column.type
+    if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
+        if pa.types.is_duration(kind):
+            return column.to_pandas().dt.total_seconds().to_numpy()
+        return column.cast(pa.timestamp("us"), safe=False).to_numpy()
+    if pa.types.is_decimal(kind) or pa.types.is_null(kind) or pa.types.is_float16(kind):
+        return column.cast(pa.float64()).to_numpy()
+    if (
+        pa.types.is_integer(kind)
+        or pa.types.is_floating(kind)
+        or (kind == pa.bool_() and not column.null_count)
+    ):
+        return column.to_numpy()
+    return pd.array([None if cell is None else str(cell) for cell in column.to_pylist()], dtype="str")
+
+
+def _from_text(
+    column: pa.ChunkedArray, name: str, verbatim: bool, shown: dict[str, set[str]], notes: list[str]
+) -> Any:
+    """Return a text column's values, and add to `shown` the conventions that it gives away."""
+    plain = numbers.plain_numbers(column)
+    if plain is not None:
+        if plain.dtype.kind == "i":
+            return plain
+        head = _texts(column.slice(0, 256).drop_null())
+        if (head.str.contains(".", regex=False) & ~head.str.fullmatch(numbers.EITHER)).any():
+            shown["decimal"].add(".")
+            return plain
+
+    codes, spelled = pd.factorize(_texts(column))
+    texts = _trimmed(spelled)
+    present = texts[~texts.str.fullmatch(f"(?:{_BLANK}|{_NO_QUANTITY})")]
+    if present.empty and texts.str.fullmatch(f"(?:{_BLANK}|{NO_VALUE})").all():
+        return np.full(len(codes), np.nan)
+    if len(present) == len(texts) and codes.min() >= 0 and texts.str.fullmatch("(?i:true|false)").all():
+        return (texts.str.lower() == "true").to_numpy()[codes]
+
+    key, (kept, readings) = "decimal", _as_numbers(present, name, verbatim, notes)
+    if not readings and not verbatim and len(present) and dates.is_date(present[:64]).all():
+        key, kept = "date_order", present
+        readings = dates.read_dates(present) if dates.is_date(present).all() else {}
+    if not readings:
+        if verbatim:
+            return _texts(column).mask(lambda cells: cells.str.fullmatch(f"(?:{_PANDAS_BLANK})")).array
+        return _labels(column, name, notes)
+
+    # Code -1 is an empty cell, and takes the extra last place.
+    places = np.full(len(texts) + 1, -1)
+    places[kept.index] = np.arange(len(kept))
+    columns = {
+        way: pd.api.extensions.take(values, places[codes], allow_fill=True)
+        for way, values in readings.items()
+    }
+    first, *others = readings.values()
+    differ = np.any([first != other for other in others], axis=0)
+    if differ.any():
+        return _Ambiguous(key, columns, kept.iloc[differ.argmax()])
+    if not others:
+        shown[key].update(way for way in readings if way)
+    return next(iter(columns.values()))
+
+
+def _as_numbers(
+    texts: pd.Series, name: str, verbatim: bool, notes: list[str]
+) -> tuple[pd.Series, dict[str, np.ndarray]]:
+    """Return the texts that are numbers, and their values under each decimal mark that fits them all."""
+    if numbers.is_number(numbers.bare_numbers(texts[:8])).sum() < max(len(texts[:8]) - 3, 1):
+        return texts, {}
+    bare = numbers.bare_numbers(texts)
+    numeric = numbers.is_number(bare)
+    words = texts[~numeric]
+    # A word or two among many different numbers says why there is no number: "refused", "n.b.".
+    if len(words) and (len(words) > 3 or numeric.sum() <= 20 or words.str.contains(r"\d").any()):
+        return texts, {}
+    if numbers.has_codes(bare) and not verbatim and not bare.str.contains("[.,]").any():
+        notes.append(f"Kept {name!r} as text, since its digits are codes that a number would change.")
+        return texts, {}
+    bare = bare[numeric]
+    marks = [mark for mark in ".," if numbers.is_number(bare, mark).all()]
+    if marks and len(words):
+        notes.append(f"Read {some_names(words.tolist())} among the numbers of {name!r} as blank.")
+    return texts[numeric], {mark: numbers.parse_numbers(bare, mark) for mark in marks}
+
+
+def _settle(column: _Ambiguous, name: str, options: ReadOptions, shown: set[str], cells: Cells) -> str:
+    """Return the way to read a column: the user's, the other columns', or the only usual one."""
+    ways = list(column.readings)
+    if (chosen := getattr(options, column.key)) in ways:
+        return str(chosen)
+    if len(shown) == 1 and shown <= set(ways):
+        return next(iter(shown))
+    if column.key == "decimal":
+        # Semicolons are the mark of the countries that write 1.234 for a thousand and more.
+        if not shown and (cells.separator == "," or ("." in column.example and cells.separator != ";")):
+            return "."
+        what = "a decimal or a number in the thousands"
+        ways = [word for word, mark in MARKS.items() if mark in ways]
+    else:
+        usual = [way for way in ways if way != "ymd" and not (way == "mdy" and "." in column.example[:3])]
+        if len(usual) == 1:
+            return usual[0]
+        what = "more than one date"
+    raise InputError(
+        f"{column.example!r} in column {name!r} could be {what}, and nothing else in the file settles it. "
+        f"Set {setting(column.key)} to {' or '.join(ways)}."
+    )
+
+
+def _labels(column: pa.ChunkedArray, name: str, notes: list[str]) -> Any:
+    """Return text with each level in its most frequent spelling."""
+    codes, spelled = pd.factorize(_texts(column))
+    texts = _trimmed(spelled)
+    texts = texts.mask(texts.str.fullmatch(f"(?:{_BLANK})"))
+    folded = texts.str.lower().str.replace(r"[\s\pZ]+", " ", regex=True)
+    # In genotypes the case is the meaning: AA, Aa and aa.
+    folded = folded.mask((texts.str.len() == 2) & (folded.str[:1] == folded.str[1:]), texts)
+    if (levels := folded.nunique()) < texts.nunique():
+        counts = (
+            pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts))).groupby(texts).transform("sum")
+        )
+        ranked = pd.DataFrame({"count": -counts, "text": texts}).sort_values(["count", "text"]).text
+        usual = ranked.groupby(folded).transform("first").sort_index()
+        changed = texts.index[(usual != texts) & texts.notna()][0]
+        notes.append(
+            f"Merged spellings in {name!r}, such as {texts[changed][:60]!r} with {usual[changed][:60]!r}, "
+            f"which leaves {levels:,} levels."
+        )
+        texts = usual
+    return texts.array.take(codes, allow_fill=True)
+
+
+def _texts(column: pa.ChunkedArray) -> pd.Series:
+    return pd.Series(column, dtype="str")
+
+
+def _trimmed(spelled: pd.Index) -> pd.Series:
+    texts = pd.Series(spelled).str.replace("[\u200b\ufeff]", "", regex=True).str.strip()
+    # ="007" is how an export keeps Excel from dropping the zeros.
+    texts = texts.str.replace(r'^="(.*)"$', r"\1", regex=True)
+    return texts if texts.str.isascii().all() else texts.str.normalize("NFC")

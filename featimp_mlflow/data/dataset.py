@@ -1,0 +1,160 @@
+"""From the `data.*` settings to a table, a target and a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from featimp_mlflow.core.names import plain_name, some_names
+from featimp_mlflow.core.problem import Task
+from featimp_mlflow.data.bundled import TARGETS, load_bundled
+from featimp_mlflow.data.files import find_file, read_tables
+from featimp_mlflow.data.options import ReadOptions
+from featimp_mlflow.data.spec import DataSpec
+from featimp_mlflow.data.target import read_target, target_rows
+from featimp_mlflow.errors import InputError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows of a study, before any choice among their columns."""
+
+    name: str
+    target: str
+    X: pd.DataFrame
+    """Every column but the target, the weights and the split column."""
+    y: np.ndarray
+    task: Task
+    weights: np.ndarray | None
+    split_values: np.ndarray | None
+    n_test: int
+    """How many of the last rows come from a separate test file."""
+    notes: tuple[str, ...]
+
+
+def load_dataset(
+    spec: DataSpec,
+    *,
+    split_column: str | None = None,
+    test_path: str | None = None,
+    raw_columns: Sequence[str] | None = None,
+) -> Dataset:
+    """Read the table that `spec` names and find its target.
+
+    `raw_columns` are the inputs of a model that the user trained. X is then those columns, and
+    their text is spelled as `pandas.read_csv` gave it to that model.
+    """
+    name, table, n_main, notes = _read(spec, test_path, raw_columns or ())
+    wanted = TARGETS[name] if spec.target is None and spec.path is None else spec.target
+    if wanted is None:
+        raise InputError(
+            f"data.target is not set. Set it to the column of {name} to predict: "
+            f"one of {some_names(table.columns, 30)}."
+        )
+    target = _column(wanted, table, name, "data.target")
+    weight = None if spec.weight is None else _column(spec.weight, table, name, "data.weight")
+    split = None if split_column is None else _column(split_column, table, name, "split.column")
+    if target in (weight, split):
+        key = "data.weight" if target == weight else "split.column"
+        raise InputError(f"{key} is {target!r}, which is the target. Set it to another column.")
+
+    keep = target_rows(table[target], spec, notes)
+    n_test = int(keep[n_main:].sum())
+    if test_path is not None and n_test in (0, keep.sum()):
+        raise InputError(
+            f"{name if n_test else test_path} has no row with a value of {target!r} to use. "
+            "Both it and the other file need the target; or leave split.test_path out."
+        )
+    if not keep.all():
+        table = table[keep].reset_index(drop=True)
+    y, task = read_target(table[target], spec, notes)
+    if raw_columns is None:
+        X = table.drop(columns=[column for column in (target, weight, split) if column is not None])
+        _check_candidates(X, spec, name, split)
+    else:
+        X = _model_inputs(table, raw_columns, name, target)
+    weights = None if weight is None else _weights(table[weight])
+    split_values = None if split is None else table[split].to_numpy(copy=True)
+    return Dataset(name, target, X, y, task, weights, split_values, n_test, tuple(notes))
+
+
+def _read(
+    spec: DataSpec, test_path: str | None, raw_columns: Sequence[str]
+) -> tuple[str, pd.DataFrame, int, list[str]]:
+    if spec.path is None:
+        if spec.name is None or test_path is not None:
+            needs = "a study" if test_path is None else "split.test_path"
+            raise InputError(f"{needs} needs a file of training rows. Set data.path and data.target.")
+        table = load_bundled(spec.name)
+        return spec.name, table, len(table), []
+    files = [find_file(spec.path, "data.path")]
+    if test_path is not None:
+        files.append(find_file(test_path, "split.test_path"))
+        if files[0].samefile(files[1]):
+            raise InputError(f"split.test_path is the training file, {spec.path!r}. Set it to other rows.")
+    options = ReadOptions(**{option.name: getattr(spec, option.name) for option in fields(ReadOptions)})
+    versions = tuple((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+    table, n_main, notes = _read_once(
+        tuple(files), versions, options, frozenset(map(plain_name, raw_columns))
+    )
+    return files[0].name, table, n_main, list(notes)
+
+
+@lru_cache(maxsize=2)
+def _read_once(
+    files: tuple[Path, ...], versions: object, options: ReadOptions, verbatim: frozenset[str]
+) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
+    """Spare each job of a sweep the reading. `versions` is only there to notice a changed file."""
+    return read_tables(files, options, verbatim)
+
+
+def _column(wanted: str, table: pd.DataFrame, source: str, key: str) -> str:
+    if (name := plain_name(wanted)) in table.columns:
+        return name
+    way_out = f"Set {key} to one of its {table.shape[1]:,} columns: {some_names(table.columns)}."
+    if table.shape[1] == 1:
+        way_out = f"Its only column is {some_names(table.columns)}; set data.separator if it has more."
+    raise InputError(
+        f"no column named {wanted!r} in {source}.{did_you_mean(wanted, table.columns)} {way_out}"
+    )
+
+
+def _check_candidates(X: pd.DataFrame, spec: DataSpec, source: str, split: str | None) -> None:
+    if X.shape[1] == 0:
+        raise InputError(f"{source} has no column left to be a feature. Give a file with more columns.")
+    for key in ("features", "exclude", "include", "categorical"):
+        if split in map(plain_name, getattr(spec, key) or ()):
+            raise InputError(
+                f"data.{key} has {split!r}, which is split.column and so never a feature. "
+                f"Take it out of data.{key}."
+            )
+
+
+def _model_inputs(table: pd.DataFrame, inputs: Sequence[str], source: str, target: str) -> pd.DataFrame:
+    names = [plain_name(name) for name in inputs]
+    if missing := [name for name in names if name not in table.columns]:
+        raise InputError(
+            f"the model takes {some_names(missing)}, which {source} lacks."
+            f"{did_you_mean(missing[0], table.columns)} Set data.path to a file with all the model's columns."
+        )
+    if target in names:
+        raise InputError(
+            f"data.target is {target!r}, an input of the model. Set it to what the model predicts."
+        )
+    return table[names].set_axis(list(inputs), axis="columns")
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    weights = pd.to_numeric(column.astype("str") if column.dtype.kind == "M" else column, errors="coerce")
+    bad = ~(weights >= 0).to_numpy()
+    if bad.any() or not weights.any():
+        cell = column.iloc[bad.argmax()]
+        found = "only zeros" if not bad.any() else "a blank" if pd.isna(cell) else repr(str(cell))
+        raise InputError(
+            f"the weights in {column.name!r} hold {found}. Each must be a number of 0 or more, and some above 0. "
+            "Correct them, or set data.weight to another column."
+        )
+    return weights.to_numpy(np.float64, copy=True)

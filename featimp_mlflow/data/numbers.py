@@ -1,0 +1,84 @@
+"""Numbers as people and spreadsheets write them."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_UNIT = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
+_GAP = "[ \u00a0\u202f\u2009'’]"
+_CODE = r"^[+-]?0[0-9xX][0-9a-fA-F]*$|^[0-9]{19,}$"
+"""Digits that a number would not keep: 007, or a key too long for 64 bits."""
+EITHER = r"-?(?:0|[1-9]\d{0,2}(?:[.,]\d{3})?)"
+"""A number that does not show which mark is the decimal one."""
+
+
+def _grammar(decimal: str, thousands: str) -> str:
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?:(?:{thousands}|{_GAP})\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
+    )
+    return rf"[+-]?(?:(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+
+
+_GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.")}
+
+
+def plain_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Return a column that holds only numbers such as 12 or -1.5e3, read exactly; else None."""
+    for kind in (pa.int64(), pa.float64()):
+        try:
+            # A cast fails slowly, so it is tried on a few cells first.
+            column.slice(0, 64).cast(kind)
+            numbers = column.cast(kind).to_numpy()
+        except pa.ArrowInvalid:
+            continue
+        whole = kind == pa.int64() or not np.any(
+            numbers[:64] != np.floor(numbers[:64]), where=~np.isnan(numbers[:64])
+        )
+        if whole and pc.any(pc.match_substring_regex(column, _CODE)).as_py():
+            return None
+        # With blanks they become floats, which hold no more than 53 bits.
+        rounded = kind == pa.int64() and column.null_count and (np.abs(numbers) > 2**53).any()
+        return None if rounded else numbers
+    return None
+
+
+def bare_numbers(texts: pd.Series) -> pd.Series:
+    """Return texts without their currency or percent sign, and with a plain minus in front."""
+    bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    signed = bare[bare.str.contains(_UNIT)]
+    units = signed.str.replace(rf"^.*?({_UNIT}).*$", r"\1", regex=True)
+    # Dollars and euros in one column are not one quantity.
+    if units.nunique() == 1:
+        bare = bare.str.replace(rf"^([+-]?)(?:{_UNIT}){_GAP}*|{_GAP}*(?:{_UNIT})$", r"\1", regex=True)
+    return bare.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
+
+
+def is_number(bare: pd.Series, decimal: str | None = None) -> pd.Series:
+    """Return which texts are numbers with this decimal mark, or with either."""
+    return bare.str.fullmatch(_GRAMMARS[decimal] if decimal else f"(?:{'|'.join(_GRAMMARS.values())})")
+
+
+def has_codes(bare: pd.Series) -> bool:
+    """Return whether the digits are labels, which reading them as numbers would change."""
+    return bool(bare.str.contains(_CODE + r"|^[0-9]{17,}$").any())
+
+
+def parse_numbers(bare: pd.Series, decimal: str) -> np.ndarray:
+    """Return the values of texts that `is_number` accepts."""
+    digits = bare.str.replace(rf"^\+|{_GAP}|" + ("," if decimal == "." else r"\."), "", regex=True)
+    whole = digits.str.fullmatch(r"-?\d{1,18}").all()
+    return pa.array(digits.str.replace(",", ".")).cast(pa.int64() if whole else pa.float64()).to_numpy()
+
+
+def stray_text(column: pd.Series) -> str | None:
+    """Return a cell that keeps a text column from being the quantity that it otherwise is."""
+    counts = column.value_counts()
+    bare = bare_numbers(counts.index.to_series().astype("str"))
+    numeric = is_number(bare).to_numpy()
+    if numeric.sum() <= 20 or counts[numeric].sum() < 0.9 * counts.sum() or has_codes(bare):
+        return None
+    if numeric.all():
+        # Then the column mixes decimal marks.
+        numeric = max((is_number(bare, mark).to_numpy() for mark in _GRAMMARS), key=np.sum)
+    return None if numeric.all() else str(counts.index[~numeric][0])
