@@ -1,0 +1,1 @@
+"""Results as people see them: charts, pages, terminal text, descriptions and CSV files."""

@@ -1,0 +1,238 @@
+"""Odds ratios as a forest plot, a table and sentences, and where they disagree with ablation."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import pandas as pd
+
+from featimp_mlflow.core.records import OddsTerm
+from featimp_mlflow.core.results import StudyResult
+from featimp_mlflow.report.findings import rows_for
+from featimp_mlflow.report.views import Axis, Cell, Part, Point, Row, Table
+from featimp_mlflow.report.wording import Metric, counted, number, p_value, quoted
+
+_LIMIT = math.log(1000)
+_SIZEABLE = math.log(1.25)
+
+
+class Effect(NamedTuple):
+    """A term with its log odds ratio: per SD for a number, against the reference for a level."""
+
+    term: OddsTerm
+    rank: int | None
+    point: Point
+
+    @property
+    def name(self) -> str:
+        term = self.term
+        return term.feature if term.level is None else f"{term.feature} = {term.level}"
+
+    @property
+    def unit(self) -> str:
+        if self.term.level is None:
+            return f"per SD ({_short(self.term.sd)})" if self.term.sd else "per SD"
+        return f"vs {'the rest' if self.term.reference is None else self.term.reference}"
+
+    @property
+    def stable(self) -> bool:
+        return not self.term.note and math.isfinite(self.point.value)
+
+
+def effects(result: StudyResult) -> list[Effect]:
+    """Return every term but the intercepts, in rank order."""
+    if result.odds is None or result.odds_ratios is None:
+        return []
+    table = result.odds_ratios
+    ranks = {
+        (feature, level if isinstance(level, str) else "", outcome): int(rank)
+        for feature, level, outcome, rank in zip(
+            table["feature"], table["level"], table["outcome"], table["rank"], strict=True
+        )
+        if not pd.isna(rank)
+    }
+    found = []
+    # From the terms, on the log scale: a ratio per tiny unit overflows in the table.
+    for term in result.odds.terms:
+        rank = ranks.get((term.feature, term.level or "", term.outcome))
+        if term.feature != "(intercept)" or rank is not None:
+            step = _or_nan(term.sd) if term.level is None else 1.0
+            ends = (_or_nan(end) * step for end in (term.coef, term.low, term.high))
+            found.append(Effect(term, rank, Point(*ends)))
+    return sorted(found, key=lambda effect: effect.rank or math.inf)
+
+
+def ratio(log: float) -> str:
+    """Return an odds ratio from its logarithm. Beyond a thousandfold, digits mean nothing."""
+    if math.isnan(log):
+        return "–"
+    if abs(log) > _LIMIT:
+        return ">1,000" if log > 0 else "<0.001"
+    value = math.exp(log)
+    return number(value, 3 if value < 0.1 else 2 if value < 10 else 1 if value < 100 else 0)
+
+
+def reading(result: StudyResult) -> str:
+    """Return the top stable row read aloud, or the reason that there is none."""
+    if result.odds is None or result.odds_ratios is None:
+        if result.odds is not None and result.odds.error:
+            return "There are no odds ratios: their fit failed."
+        return result.manifest.odds_skipped or "There are no odds ratios: their run is missing."
+    top = next((effect for effect in effects(result) if effect.stable), None)
+    if top is None:
+        return f"No odds ratio against {quoted(result.odds.reference_class)} is stable enough to quote."
+    term, point = top.term, top.point
+    if term.level is None:
+        change = f"each rise of one standard deviation ({_short(term.sd)}) in {quoted(term.feature)}"
+    else:
+        other = "" if term.reference is None else f" rather than {quoted(term.reference)}"
+        change = f"{quoted(term.feature)} being {quoted(term.level)}{other}"
+    factor = ratio(point.value).replace(">", "more than ").replace("<", "less than ")
+    span = "" if math.isnan(point.low) else f" (95% interval {_span(point)})"
+    doubt = " That cannot be told from no effect." if point.low <= 0 <= point.high else ""
+    return (
+        f"With the other features fixed, {change} multiplies the odds of "
+        f"{_contest(result, term.outcome)} by {factor}{span}.{doubt}"
+    )
+
+
+def forest(result: StudyResult) -> Table:
+    """Return the forest plot: stable terms by outcome, then the unstable ones."""
+    found = effects(result)
+    outcomes = list(dict.fromkeys(term.outcome for term in result.odds.terms)) if result.odds else []
+    several = len(outcomes) > 1
+    stable: dict[str, list[Row]] = defaultdict(list)
+    unstable = []
+    for effect in found:
+        point, term = effect.point, effect.term
+        cells = (Cell(ratio(point.value), point.value), Cell(_span(point), point.low))
+        if effect.stable:
+            style = "raises" if point.value > 0 else "lowers"
+            style = "unclear" if point.low <= 0 <= point.high else style
+            stable[term.outcome].append(Row(effect.name, (*cells, Cell(effect.unit)), style, point))
+        else:
+            name = f"{effect.name} → {term.outcome}" if several else effect.name
+            why = term.note if term.coef is None else f"{effect.unit}; {term.note}"
+            unstable.append(Row(name, (*cells, Cell(why)), "unstable", point))
+    parts = [
+        Part(f"Odds of {_contest(result, outcome)}" if several else "", stable[outcome])
+        for outcome in outcomes
+        if stable[outcome]
+    ]
+    if unstable:
+        parts.append(Part("Unstable or inestimable: do not rely on these", unstable, minor=True))
+    contest = _contest(result, outcomes[0] if len(outcomes) == 1 else None)
+    caption = "Ordered by the effect of one standard deviation (SD), so a rare level does not lead."
+    if any(not math.isnan(effect.point.low) for effect in found):
+        caption += " Lines are 95% intervals; a hollow circle’s includes 1."
+    return Table(
+        f"Odds of {contest}",
+        ("Term", "Odds ratio", "95% interval", "Unit"),
+        tuple(parts),
+        Axis("Odds ratio, log scale (left of 1: lower odds; right: higher)", log=True),
+        caption + " These are associations, not causes.",
+    )
+
+
+def table(result: StudyResult) -> Table:
+    """Return every term, per unit and per SD."""
+    found = effects(result)
+    several = len({effect.term.outcome for effect in found}) > 1
+    rows = []
+    for effect in found:
+        term = effect.term
+        unit = Point(_or_nan(term.coef), _or_nan(term.low), _or_nan(term.high))
+        per_sd, p, vif = unit.value * _or_nan(term.sd), _or_nan(term.p_value), _or_nan(term.vif)
+        cells = (
+            *([Cell(term.outcome)] if several else []),
+            Cell(_fine(unit.value), unit.value),
+            Cell(_span(unit, fine=True), unit.low),
+            Cell(ratio(per_sd), per_sd),
+            Cell(p_value(p), p),
+            Cell(">1,000" if vif > 1000 else number(vif, 1), vif),
+            Cell(term.note),
+        )
+        name = effect.name if term.level is None else f"{effect.name} ({effect.unit})"
+        rows.append(Row(name, cells, rank=effect.rank))
+    heads = ("Term", *["Outcome"] * several, "Per unit", "95% interval", "Per SD", "p", "VIF", "Note")
+    caption = "VIF, the variance inflation factor, grows as the other columns predict this one."
+    return Table("Every term", heads, (Part("", rows),), caption=caption)
+
+
+def disagreements(result: StudyResult) -> list[Row]:
+    """Return the features that only one method finds: the verdict, the odds ratio and a likely reason."""
+    tested = [effect for effect in effects(result) if effect.term.p_value is not None]
+    by_feature: dict[str, list[Effect]] = defaultdict(list)
+    for effect in tested:
+        by_feature[effect.term.feature].append(effect)
+    metric = result.manifest.metrics[0]
+    clustered = {name for s in result.manifest.subsets if s.kind == "cluster" for name in s.members}
+    rows = []
+    for row in rows_for(result.importance, metric.name):
+        own = by_feature.get(row.feature) if row.kind == "feature" and row.verdict != "failed" else None
+        if not own:
+            continue
+        clear = [e for e in own if e.stable and _or_nan(e.term.p_value) < 0.05 / len(tested)]
+        clear = [e for e in clear if abs(e.point.value) >= _SIZEABLE]
+        if row.verdict == "important" and all(_or_nan(e.term.p_value) > 0.05 for e in own):
+            odds = "no clear effect"
+            if note := next((e.term.note for e in own if e.term.note), ""):
+                reason = f"Its odds ratio is unstable ({note})."
+            elif row.feature in clustered:
+                reason = "Related features share its effect, which widens each odds ratio’s interval."
+            else:
+                reason = "Its effect may bend or depend on other features, which one odds ratio cannot show."
+        elif row.verdict != "important" and clear:
+            level = clear[0].term.level
+            odds = f"{ratio(clear[0].point.value)} {'per SD' if level is None else 'for ' + quoted(level)}"
+            if row.verdict == "harmful":
+                reason = "The model overfits it, though the association is real."
+            elif row.feature in clustered:
+                reason = "Related features stand in for it once the model is retrained."
+            elif metric.stepwise:
+                reason = f"It moves probabilities, but {Metric(metric.name).label} sees only changed classes."
+            else:
+                reason = "The association is clear, but adds too little to this model’s score to show."
+        else:
+            continue
+        rows.append(Row(row.feature, (Cell(row.verdict, style=row.verdict), Cell(odds), Cell(reason))))
+    return rows
+
+
+def disagreement(result: StudyResult) -> list[str]:
+    """Return the first disagreement as a sentence, if there is one."""
+    rows = disagreements(result)
+    if not rows:
+        return []
+    verdict, odds, reason = (cell.text for cell in rows[0].cells)
+    among = f"{counted(len(rows), 'feature')}, such as " if len(rows) > 1 else ""
+    return [
+        f"Ablation and odds ratios disagree on {among}{quoted(rows[0].name)} ({verdict}; odds ratio: {odds}). "
+        f"Likely reason: {reason[0].lower()}{reason[1:]}"
+    ]
+
+
+def _contest(result: StudyResult, outcome: str | None) -> str:
+    reference = result.odds.reference_class if result.odds else ""
+    return f"{'each class' if outcome is None else quoted(outcome)} against {quoted(reference)}"
+
+
+def _fine(log: float) -> str:
+    """Per dollar or per second, a real effect lies far behind the decimal point."""
+    if 1e-9 < abs(log) < 0.05:
+        return number(math.exp(log), min(7, 1 - math.floor(math.log10(abs(log)))))
+    return ratio(log)
+
+
+def _span(point: Point, fine: bool = False) -> str:
+    show = _fine if fine else ratio
+    return "–" if math.isnan(point.low) else f"{show(point.low)} to {show(point.high)}"
+
+
+def _short(value: float | None) -> str:
+    value = _or_nan(value)
+    return number(value, 0) if value >= 100 else f"{value:.3g}"
+
+
+def _or_nan(value: float | None) -> float:
+    return math.nan if value is None else value
