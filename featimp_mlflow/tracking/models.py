@@ -1,9 +1,13 @@
 """Log a fitted model to a run, and load one that is already in MLflow."""
 
+import atexit
+import re
+import shutil
+from ast import literal_eval
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from mlflow import MlflowClient
@@ -11,6 +15,7 @@ from mlflow.entities import LoggedModelInput, LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
@@ -59,18 +64,20 @@ def load_logged(client: MlflowClient, uri: str) -> LoggedModel:
     """Load the fitted estimator at a models:/ or runs:/ URI in the client's store."""
     if not uri.startswith(("models:/", "runs:/")):
         raise InputError(f"model.uri is {uri!r}, which names no logged model. Write it as {_URI_FORMS}.")
-    with TemporaryDirectory() as scratch:
-        try:
-            location, model_id, run_id = _locate(client, uri)
-            repository = get_artifact_repository(location, tracking_uri=client.tracking_uri)
-            folder = repository.download_artifacts("", scratch)
-            description = Model.load(Path(folder, "MLmodel"))
-        except (MlflowException, OSError) as error:
-            raise InputError(
-                f"no model could be read from {uri!r}. {one_line(error).rstrip('.')}. Check that "
-                f"tracking.uri is the store that holds it, and that model.uri reads {_URI_FORMS}."
-            ) from error
-        model = _load_estimator(folder, description, uri)
+    try:
+        location, model_id, run_id = _locate(client, uri)
+        folder = _fetch(client, location)
+        description = Model.load(Path(folder, "MLmodel"))
+    except (MlflowException, OSError) as error:
+        reason = re.sub(r"//[^/\s]*@", "//", " ".join(str(error).split())).rstrip(".")
+        raise InputError(
+            f"no model could be read from {uri!r}. {reason}. Check that "
+            f"tracking.uri is the store that holds it, and that model.uri reads {_URI_FORMS}."
+        ) from None
+    model = _load_estimator(folder, description, uri)
+    if "xgboost" in description.flavors:
+        params = client.get_run(run_id).data.params if run_id else {}
+        _restore_xgboost_recipe(model, params, uri)
     return LoggedModel(model, _columns(description, model), uri, model_id, run_id)
 
 
@@ -89,7 +96,8 @@ def _locate(client: MlflowClient, uri: str) -> tuple[str, str | None, str | None
     if uri.startswith("runs:/"):
         run_id, path = RunsArtifactRepository.parse_runs_uri(uri.rstrip("/"))
         run = client.get_run(run_id)
-        outputs = [client.get_logged_model(output.model_id) for output in run.outputs.model_outputs]
+        found = client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run.info.run_id}'")
+        outputs = [model for model in found if model.status == "READY"]
         if named := [model for model in outputs if model.name == path]:
             newest = max(named, key=lambda model: model.creation_timestamp)
             return newest.artifact_location, newest.model_id, run_id
@@ -101,14 +109,25 @@ def _locate(client: MlflowClient, uri: str) -> tuple[str, str | None, str | None
             )
         return f"{run.info.artifact_uri}/{path}", None, run_id
     if uri.startswith("models:/"):
-        found = get_model_name_and_version(client, uri)
-        if len(found) == 1:
-            model = client.get_logged_model(found[0])
+        key = get_model_name_and_version(client, uri)
+        if len(key) == 1:
+            model = client.get_logged_model(key[0])
             return model.artifact_location, model.model_id, model.source_run_id
-        version = client.get_model_version(*found)
+        version = client.get_model_version(*key)
         location, model_id, run_id = _locate(client, version.source)
         return location, model_id, run_id or version.run_id or None
     return uri, None, None
+
+
+def _fetch(client: MlflowClient, location: str) -> str:
+    """Return a local folder that holds the model's files."""
+    repository = get_artifact_repository(location, tracking_uri=client.tracking_uri)
+    if isinstance(repository, LocalArtifactRepository):
+        return repository.download_artifacts("")
+    # Kept until exit, since workers import the model's custom steps from its code folder.
+    folder = mkdtemp(prefix="featimp-model-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return repository.download_artifacts("", folder)
 
 
 def _load_estimator(folder: str, description: Model, uri: str) -> Any:
@@ -129,6 +148,29 @@ def _load_estimator(folder: str, description: Model, uri: str) -> Any:
     if not (hasattr(model, "fit") and hasattr(model, "get_params")):
         raise InputError(f"{uri!r} holds a {type(model).__name__}, which has no recipe to clone. {way_out}")
     return without_restore_step(model)
+
+
+def _restore_xgboost_recipe(model: Any, params: dict[str, str], uri: str) -> None:
+    """Set the hyperparameters from the run's parameters, since XGBoost's file keeps only the trees."""
+    recorded = {key: text for key, text in params.items() if key in model.get_params()}
+    if not recorded:
+        raise InputError(
+            f"{uri!r} was saved in XGBoost's own format, which drops the hyperparameters, and its run has "
+            "none, so it cannot be retrained as it was. Log them to that run with "
+            "mlflow.log_params(model.get_params()), or log the model with mlflow.sklearn."
+        )
+    # base_score was estimated from all its training rows, and each fold must estimate its own.
+    recipe = {"n_estimators": model.get_booster().num_boosted_rounds(), "base_score": None}
+    for key, text in recorded.items():
+        try:
+            value = float(text) if text == "nan" else literal_eval(text)
+        except (ValueError, SyntaxError):
+            value = text
+        # A study has no evaluation set to stop on, so it grows as many trees as the model has.
+        if value is not None and key not in ("n_estimators", "early_stopping_rounds", "callbacks"):
+            recipe[key] = value
+    # Not set_params, which would also rewrite the fitted booster's settings.
+    vars(model).update(recipe)
 
 
 def _columns(description: Model, model: Any) -> tuple[str, ...] | None:

@@ -14,7 +14,6 @@ import yaml
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 from mlflow.types.schema import AnyType
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -100,7 +99,7 @@ def _column_type(column: pd.Series) -> Any:
 
 
 def _output_schema(fitted: Any) -> Schema:
-    kind = np.asarray(fitted.classes_).dtype.kind if is_classifier(fitted) else "f"
+    kind = np.asarray(getattr(fitted, "classes_", 0.0)).dtype.kind
     return Schema([ColSpec(_COLUMN_TYPES.get(kind, "string"))])
 
 
