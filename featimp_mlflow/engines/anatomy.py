@@ -1,0 +1,72 @@
+"""What a model is made of, read without importing the libraries that it might come from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"}
+_LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "featimp_mlflow.")
+
+
+def kind(estimator: Any) -> str:
+    """Return the name of a library's own class; "" for any other, since a subclass may do anything."""
+    cls = type(estimator)
+    return cls.__name__ if cls.__module__.startswith(_LIBRARIES) else ""
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """Yield a model and every estimator and splitter inside it, those in search grids too."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from parts(item)
+    elif isinstance(value, type):
+        return
+    elif hasattr(value, "get_params"):
+        yield value
+        if kind(value) != "FrozenEstimator":
+            yield from parts(value.get_params(deep=False))
+    elif hasattr(value, "get_n_splits"):
+        yield value
+
+
+def wrapped(model: Any) -> Any:
+    """Return what a Pipeline, a target transformation or a search predicts with, else None."""
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    bases = {cls.__name__ for cls in type(model).__mro__}
+    if "TransformedTargetRegressor" in bases:
+        if model.regressor is None:
+            from sklearn.linear_model import LinearRegression
+
+            return LinearRegression()
+        return model.regressor
+    return model.estimator if "BaseSearchCV" in bases else None
+
+
+def is_skipped(step: Any) -> bool:
+    """Tell whether a step hands its input on unchanged."""
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def by_name(selector: Any) -> bool:
+    """Tell whether a ColumnTransformer's selector gives names, rather than positions or a mask."""
+    keys = [selector.start, selector.stop] if isinstance(selector, slice) else np.atleast_1d(selector)
+    return any(isinstance(key, str) for key in keys)
+
+
+def selected(selector: Any, names: Any, count: int) -> np.ndarray:
+    """Return the positions that a selector picks among `count` columns, named `names` if at all."""
+    if selector is None:
+        return np.arange(0)
+    if by_name(selector):
+        position = {name: index for index, name in enumerate(() if names is None else names)}
+        if isinstance(selector, slice):  # a slice of names includes its end
+            start = 0 if selector.start is None else position[selector.start]
+            return np.arange(start, count if selector.stop is None else position[selector.stop] + 1)
+        return np.array([position[name] for name in np.atleast_1d(selector)])
+    if isinstance(selector, slice):
+        return np.arange(count)[selector]
+    keys = np.atleast_1d(selector)
+    return np.arange(count)[keys if keys.dtype == bool else keys.astype(int)]

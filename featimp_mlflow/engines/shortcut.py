@@ -1,0 +1,80 @@
+"""A shortcut engine's solver, which knows design columns, made to answer for the user's features."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from featimp_mlflow.core.problem import Columns, Predictions, Problem, Response, Table
+from featimp_mlflow.engines.estimators import quiet, widened
+from featimp_mlflow.engines.interface import Design
+from featimp_mlflow.engines.recipe import FoldData, Layout, Recipe, fit_head, stacked
+from featimp_mlflow.engines.refit import Refit
+
+
+def design_of(data: FoldData, seed: int, fold: int) -> Design | None:
+    """Return a fold in the form that shortcut engines take, or None if it is not a table of numbers."""
+    try:
+        train, test = (
+            check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
+            for X in (data.X_train, data.X_test)
+        )
+    except (TypeError, ValueError):
+        return None
+    return Design(train, test, data.y_train, data.weights, seed, fold)
+
+
+class Solved:
+    """One fold, with its base fitted by a shortcut engine. It keeps no table that the solver does not."""
+
+    def __init__(self, recipe: Recipe, problem: Problem, fold: int, layout: Layout, solver: Any) -> None:
+        self._recipe, self._problem, self._fold, self._layout = recipe, problem, fold, layout
+        self._solver = solver
+        self._last = (np.zeros(len(layout.origins), dtype=bool), solver)
+        self._lock = threading.Lock()
+        codes = problem.codes[problem.folds[fold].train]
+        self._seen = np.flatnonzero(np.bincount(codes)) if len(problem.classes) else np.arange(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Solved, (self._recipe, self._problem, self._fold, self._layout, self._solver)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it keeps alive."""
+        return sum(solver.nbytes for solver in {id(s): s for s in (self._solver, self._last[1])}.values())
+
+    def predict(
+        self, subsets: Sequence[Columns], needs: frozenset[Response], gone: Columns = ()
+    ) -> Predictions:
+        """Predict the test rows once for each subset, with the features in `gone` removed as well."""
+        layout = self._layout
+        removed = layout.columns_of(gone)
+        masks = [layout.columns_of(subset) for subset in subsets]
+        bare = np.array([layout.leaves_nothing(removed | mask) for mask in masks])
+        if bare.all():
+            return stacked([layout.no_skill(needs)] * len(masks))
+        drops = [np.flatnonzero(mask[~removed]) for mask, skip in zip(masks, bare, strict=True) if not skip]
+        with quiet():
+            solved = self._solver_without(removed).predict(drops, needs)
+        solved = layout.in_target_units(widened(solved, self._seen, len(self._problem.classes)))
+        if not bare.any():
+            return solved
+        order = np.where(bare, len(drops), np.cumsum(~bare) - 1)
+        return {name: values[order] for name, values in stacked([solved, layout.no_skill(needs)]).items()}
+
+    def _solver_without(self, removed: np.ndarray) -> Any:
+        with self._lock:
+            before, solver = self._last
+            if (before & ~removed).any():
+                before, solver = np.zeros_like(removed), self._solver
+            if (more := np.flatnonzero(removed[~before])).size:
+                solver = solver.without(more)
+            self._last = (removed, solver)
+            return solver
+
+    def fitted(self, subset: Columns) -> tuple[Any, Table]:
+        """Return a real refit and its test rows: a solver has no model to show."""
+        data = fit_head(self._recipe, self._problem, self._fold)
+        return Refit(self._recipe, self._problem, self._fold, data).fitted(subset)
