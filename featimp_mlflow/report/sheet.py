@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
-from matplotlib.transforms import Affine2D, Bbox, ScaledTranslation, TransformedBbox
+from matplotlib.transforms import Affine2D, Bbox, ScaledTranslation
 
 from featimp_mlflow.report.wording import clean, escape_character, shorten
 
@@ -77,7 +77,7 @@ class Sheet:
         """Cut the sheet off below its last line."""
         self.figure.set_size_inches(self.width / 72, (self.y + MARGIN - 6) / 72)
         for axes, place in self._axes:
-            axes.set_position(TransformedBbox(place, self.points - self.figure.transFigure).frozen())
+            axes.set_position(place.transformed(self.points - self.figure.transFigure))
         return self.figure
 
 

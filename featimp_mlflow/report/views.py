@@ -159,7 +159,7 @@ def linear_scale(low: float, high: float) -> Scale:
 
 def _log_scale(reach: float) -> Scale:
     reach = min(max(reach, math.log(1.25)), math.log(1000)) * 1.06
-    ladders = [(1.25,), (1.25, 1.5), (1.5, 2), (2, 4), (3, 10), (5, 25), (10, 100), (30, 1000)]
+    ladders = [(1.25,), (1.5,), (2,), (2, 4), (3, 10), (5, 25), (10, 100), (30, 1000)]
     ladder = [ratios for ratios in ladders if math.log(ratios[-1]) <= reach][-1]
     ratios = sorted([1, *ladder, *(1 / ratio for ratio in ladder)])
     return Scale(-reach, reach, {math.log(r): f"{r:.2g}" if r < 1 else f"{r:,g}" for r in ratios})
