@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -36,7 +36,9 @@ _HOLD_ROWS = {
 
 def with_preprocessing(estimator: Any, X: Any) -> Any:
     """Return a bare estimator behind the encoding and imputing that it needs for X, if any."""
-    if not isinstance(X, pd.DataFrame) or any(isinstance(part, Pipeline) for part in _parts(estimator)):
+    prepares = [isinstance(part, Pipeline | ColumnTransformer) for part in _parts(estimator)]
+    # With no parts it is no estimator, which the study reports in the user's own terms.
+    if not isinstance(X, pd.DataFrame) or not prepares or any(prepares):
         return estimator
     kinds = prep.column_kinds(X)
     if not kinds.dates and _takes_categories(estimator, X.dtypes.iloc[kinds.categories]):

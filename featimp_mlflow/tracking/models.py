@@ -159,14 +159,15 @@ def _restore_xgboost_recipe(model: Any, params: dict[str, str], uri: str) -> Non
             "none, so it cannot be retrained as it was. Log them to that run with "
             "mlflow.log_params(model.get_params()), or log the model with mlflow.sklearn."
         )
+    rounds = getattr(model, "best_iteration", model.get_booster().num_boosted_rounds() - 1) + 1
     # base_score was estimated from all its training rows, and each fold must estimate its own.
-    recipe = {"n_estimators": model.get_booster().num_boosted_rounds(), "base_score": None}
+    recipe = {"n_estimators": rounds, "base_score": None}
     for key, text in recorded.items():
         try:
             value = float(text) if text == "nan" else literal_eval(text)
         except (ValueError, SyntaxError):
             value = text
-        # A study has no evaluation set to stop on, so it grows as many trees as the model has.
+        # A study has no evaluation set to stop on, so it grows as many trees as the model uses.
         if value is not None and key not in ("n_estimators", "early_stopping_rounds", "callbacks"):
             recipe[key] = value
     # Not set_params, which would also rewrite the fitted booster's settings.

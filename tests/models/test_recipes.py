@@ -61,6 +61,7 @@ def test_sample_sd_scaler_leaves_a_constant_column():
         (make_pipeline(Ridge()), TABLE),
         (GridSearchCV(make_pipeline(Ridge()), {}), TABLE),
         (Ridge(), BLANKS.to_numpy()),
+        ("no estimator", TABLE),
         (RandomForestRegressor(), BLANKS),
         (HistGradientBoostingRegressor(), CATEGORIES),
         (HistGradientBoostingRegressor(categorical_features=["city"]), TABLE),

@@ -221,6 +221,26 @@ def test_xgboost_file_without_recorded_hyperparameters_is_refused(client, run_id
         load_logged(client, log_as_artifacts(client, run_id, mlflow.xgboost, model))
 
 
+def test_early_stopped_xgboost_model_retrains_with_the_trees_that_it_uses(client, run_id):
+    labels = (Y > 0).astype(int)
+    model = xgboost.XGBClassifier(early_stopping_rounds=3, max_depth=2)
+    model.fit(X, labels, eval_set=[(X, 1 - labels)], verbose=False)
+    for key, value in model.get_params().items():
+        client.log_param(run_id, key, value)
+    logged = load_logged(client, log_as_artifacts(client, run_id, mlflow.xgboost, model))
+    retrained = clone(logged.model).fit(X, labels)
+    np.testing.assert_allclose(retrained.predict_proba(X), model.predict_proba(X), rtol=1e-6)
+
+
+def test_password_in_the_stores_error_is_left_out(client, monkeypatch):
+    def refuse(*key):
+        raise mlflow.MlflowException("API request to http://me:hunter2@127.0.0.1/api failed")
+
+    monkeypatch.setattr(client, "get_model_version", refuse)
+    with pytest.raises(InputError, match=r"http://127\.0\.0\.1/api failed"):
+        load_logged(client, "models:/churn/1")
+
+
 def test_bare_booster_is_refused(client, run_id):
     booster = xgboost.train({}, xgboost.DMatrix(X, Y), 1)
     with pytest.raises(InputError, match="holds a Booster"):
