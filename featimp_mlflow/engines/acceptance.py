@@ -1,7 +1,19 @@
 """Checks that decide whether a shortcut engine may stand in for an estimator."""
 
-from collections.abc import Collection
+import threading
+import warnings
+from collections.abc import Collection, Mapping
 from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+from featimp_mlflow.core.problem import Table
+from featimp_mlflow.engines.chunks import dense, row_chunks
+from featimp_mlflow.engines.interface import Design
+
+_WARNING_FILTERS = threading.Lock()
 
 
 def unknown_parameter(estimator: Any, known: Collection[str]) -> str | None:
@@ -10,3 +22,54 @@ def unknown_parameter(estimator: Any, known: Collection[str]) -> str | None:
         if name not in known:
             return f"it does not know {type(estimator).__name__}'s parameter {name!r}"
     return None
+
+
+def unknown_estimator(estimator: Any, known: Mapping[type, Collection[str]]) -> str | None:
+    """Say in a clause why this is not one of these exact classes with valid, known parameters."""
+    if type(estimator) not in known:
+        return f"it takes only {', '.join(kind.__name__ for kind in known)}"
+    try:
+        estimator._validate_params()
+    except ValueError:
+        return "a parameter has a value that scikit-learn refuses"
+    return unknown_parameter(estimator, known[type(estimator)])
+
+
+def unusable_data(estimator: Any, design: Design) -> str | None:
+    """Say in a clause what in the data is left for the estimator itself to handle or refuse."""
+    for X in (design.X_train, design.X_test):
+        values = X.data if sparse.issparse(X) else X
+        if not all(np.isfinite(values[rows]).all() for rows in row_chunks(len(values), X.shape[1])):
+            return "the design has blank or infinite values"
+    if is_classifier(estimator):
+        if (design.y_train == design.y_train[0]).all():
+            return "the training rows hold one class"
+    elif design.y_train.dtype.kind not in "biuf" or not np.isfinite(design.y_train).all():
+        return "the target is not all finite numbers"
+    if design.weights is not None and not (design.weights.min() >= 0 and design.weights.any()):
+        return "the weights are negative or all zero"
+    return None
+
+
+def too_sparse(X: Table, unknowns: int) -> str | None:
+    """Say in a clause that sparse refits would beat dense algebra on this many unknowns."""
+    rows = X.shape[0]
+    # A row of a one-hot design has one entry for each feature, so this also counts the refits.
+    if sparse.issparse(X) and unknowns > 60 * X.nnz / rows and rows * unknowns**2 > 2e9:
+        return f"refitting is faster on a design as sparse as this one of {X.shape[1]:,} columns"
+    return None
+
+
+def own_fit(estimator: Any, X: Table, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    """Fit a copy of the user's estimator, without its warnings or progress lines."""
+    model = clone(estimator)
+    if getattr(model, "verbose", 0):
+        model.set_params(verbose=0)
+    # Warning filters belong to the process, so threads must take turns to change them.
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+        return model.fit(X, y, sample_weight=weights)
+
+
+def probe_rows(design: Design, most: int = 1000) -> np.ndarray:
+    """Return rows on which to compare two fits. A test fold alone may be too small to tell."""
+    return np.vstack([dense(X[:: 1 + X.shape[0] // most]) for X in (design.X_train, design.X_test)])

@@ -1,0 +1,38 @@
+"""Walk a dense or sparse design a few rows at a time, so that it is never copied whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from featimp_mlflow.core.problem import Table
+
+_CELLS = 2**16  # Half a megabyte, which stays in a core's own cache between passes.
+
+
+def row_chunks(rows: int, width: int, least: int = 256) -> Iterator[slice]:
+    """Cut `rows` rows into slices, for work that needs `width` numbers for each row."""
+    step = max(least, _CELLS // max(width, 1))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def dense(X: Table) -> np.ndarray:
+    """Return X as an array, without a copy if it is one."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def size_in_bytes(*tables: Table) -> int:
+    """Return the memory that these arrays and CSR matrices hold."""
+    return sum(X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes for X in tables)
+
+
+def informative_columns(X: Table, intercept: bool) -> np.ndarray:
+    """Mark the columns that are not all zero or, beside a free intercept, constant."""
+    level = dense(X[:1])[0] if intercept else np.zeros(X.shape[1])
+    found = np.zeros(X.shape[1], dtype=bool)
+    for rows in row_chunks(*X.shape):
+        rest = np.flatnonzero(~found)
+        if not rest.size:
+            break
+        found[rest] = (dense(X[rows][:, rest]) != level[rest]).any(axis=0)
+    return found
