@@ -1,9 +1,7 @@
 """Random forests: fit the user's forest once, then regrow only what the held columns touched."""
 
 from collections.abc import Iterator, Sequence
-from math import ceil
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,18 +11,15 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from featimp_mlflow.core.problem import Predictions, Response, Table
 from featimp_mlflow.engines.acceptance import unknown_parameter
+from featimp_mlflow.engines.forest_arrays import Rules, Tree, compact, encode, matches, read_rules
 from featimp_mlflow.engines.interface import Design
-
-if TYPE_CHECKING:
-    from featimp_mlflow.engines.regrow import Tree
-    from featimp_mlflow.engines.splits import Rules
 
 BATCH = 16
 MAX_SPARSE_CELLS = 25_000_000
 """A sparse design is made dense, at 8 bytes a cell."""
 
 _CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
-_UNCOVERED = {"max_leaf_nodes": None, "ccp_alpha": 0, "monotonic_cst": None}
+_UNCOVERED: dict[str, Any] = {"max_leaf_nodes": None, "ccp_alpha": 0, "monotonic_cst": None}
 _PARAMETERS = frozenset(
     {
         *_UNCOVERED,
@@ -72,8 +67,6 @@ class ForestSolver:
     """One fold's forest, kept as the rows that reach each node."""
 
     def __init__(self, forest: Any, design: Design) -> None:
-        from featimp_mlflow.engines.splits import encode
-
         X_train, X_test = _dense(design.X_train), _dense(design.X_test)
         self._classifies = is_classifier(forest)
         if self._classifies:
@@ -86,10 +79,10 @@ class ForestSolver:
         self._trees: list[tuple[Rules, Tree]] = []
         self.faithful = True
         for fitted, weights in zip(forest.estimators_, _tree_weights(forest, design), strict=True):
-            tree, nodes = _compact(fitted.tree_, X_train, X_test, weights), fitted.tree_
-            self._trees.append((_rules(fitted, weights), tree))
+            tree, nodes = compact(fitted.tree_, X_train, X_test, weights), fitted.tree_
+            self._trees.append((read_rules(fitted, weights), tree))
             self._used[nodes.feature[nodes.feature >= 0]] = True
-            self.faithful &= _matches(tree, nodes)
+            self.faithful &= matches(tree, nodes)
 
     @property
     def nbytes(self) -> int:
@@ -146,52 +139,3 @@ def _tree_weights(forest: Any, design: Design) -> Iterator[np.ndarray]:
     for drawn in forest.estimators_samples_:
         balance = compute_sample_weight("balanced", y, indices=drawn) if per_tree else 1.0
         yield np.bincount(drawn, minlength=len(y)) * weights * balance
-
-
-def _rules(fitted: Any, weights: np.ndarray) -> "Rules":
-    from featimp_mlflow.engines.splits import Rules
-
-    def rows(size: float) -> int:
-        return int(size) if isinstance(size, Integral) else ceil(size * len(weights))
-
-    min_leaf, total = rows(fitted.min_samples_leaf), weights.sum()
-    entropy = fitted.criterion in ("entropy", "log_loss")
-    return Rules(
-        max_features=int(fitted.max_features_),
-        max_depth=int(fitted.max_depth or len(weights)),
-        min_split=max(rows(fitted.min_samples_split), 2 * min_leaf),
-        min_leaf=min_leaf,
-        min_weight=float(fitted.min_weight_fraction_leaf * total),
-        min_decrease=float(fitted.min_impurity_decrease * total),
-        entropy=entropy,
-        scalar=bool(not entropy and fitted.tree_.max_n_classes <= 2),
-    )
-
-
-def _compact(fitted: Any, X_train: np.ndarray, X_test: np.ndarray, weights: np.ndarray) -> "Tree":
-    from featimp_mlflow.engines.regrow import Tree
-
-    nodes = np.zeros((fitted.node_count + 1, 4), np.int32)
-    nodes[:-1, 0], nodes[:-1, 1] = fitted.feature, fitted.compute_node_depths() - 1
-
-    def by_leaf(rows: np.ndarray, leaves: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        starts[1:] = np.bincount(leaves, minlength=fitted.node_count).cumsum()
-        # The row is the low half of the key, which is several times faster than a stable argsort.
-        return np.sort(leaves.astype(np.int64) << 32 | rows).astype(np.uint32)
-
-    in_bag, test_leaves = np.flatnonzero(weights), fitted.apply(X_test)
-    train = by_leaf(in_bag, fitted.apply(X_train[in_bag]), nodes[:, 2])
-    test = by_leaf(np.arange(len(X_test)), test_leaves, nodes[:, 3])
-    return Tree(nodes, train, weights[train], test, fitted.value[test_leaves[test], 0])
-
-
-def _matches(tree: "Tree", fitted: Any) -> bool:
-    """Whether nodes are in depth-first order and each leaf has the rows and weight that it was fitted on."""
-    leaf, starts = fitted.feature < 0, tree.nodes[:, 2]
-    return (
-        np.array_equal(fitted.children_left[~leaf], np.flatnonzero(~leaf) + 1)
-        and np.array_equal(np.diff(starts)[leaf], fitted.n_node_samples[leaf])
-        and np.allclose(
-            np.add.reduceat(tree.weights, starts[:-1][leaf]), fitted.weighted_n_node_samples[leaf], atol=0
-        )
-    )

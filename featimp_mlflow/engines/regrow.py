@@ -1,21 +1,22 @@
 """Regrow the parts of one fitted tree that would differ if some columns were constant."""
 
 from contextlib import suppress
+from inspect import getsource
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
-from numba import njit
+from numba import int64, njit
 
+from featimp_mlflow.engines import forest_arrays, splits
+from featimp_mlflow.engines.forest_arrays import GAP, Data, Rules, Tree
 from featimp_mlflow.engines.splits import (
     CONSTANT,
     EPSILON,
-    GAP,
     NO_SPLIT,
     OPTIONS,
     TIE,
-    Data,
     Node,
-    Rules,
     Scratch,
     best_gain,
     inlined,
@@ -25,22 +26,6 @@ from featimp_mlflow.engines.splits import (
 UNKNOWN = -3.0
 TRIALS_PER_COLUMN = 200
 """Ends the redrawing where rounding let scikit-learn choose a split that we find beaten."""
-
-
-class Tree(NamedTuple):
-    """A fitted tree. Nodes are in depth-first order and rows in leaf order, so a node's rows are a range."""
-
-    nodes: np.ndarray
-    """For each node: its column (negative in a leaf), depth, first training row and first test row.
-
-    One more entry, of depth 0, closes the ranges.
-    """
-    train: np.ndarray
-    weights: np.ndarray
-    """The weight that the tree gave to each row of `train`."""
-    test: np.ndarray
-    predictions: np.ndarray
-    """The tree's prediction for each row of `test`."""
 
 
 class Growth(NamedTuple):
@@ -82,7 +67,7 @@ def _below(random: np.ndarray, limit: int) -> int:
     z = random[0]
     z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((z >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
+    return int64((z >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
 
 
 @inlined
@@ -126,7 +111,7 @@ def _redraw(
                 continue
             else:
                 pick = drawn + _below(growth.random, others - drawn)
-                column = np.int64(order[pick])
+                column = int64(order[pick])
                 order[pick], order[drawn] = order[drawn], column
                 drawn += 1
             if gains[column] == UNKNOWN:
@@ -181,7 +166,7 @@ def _draw(
         if pick >= end:
             undrawn -= 1
             continue
-        column = np.int64(columns[pick])
+        column = int64(columns[pick])
         gain = best_gain(data, rules, scratch, rows, node, column)
         if gain == CONSTANT:
             columns[pick], columns[constants] = columns[constants], column
@@ -218,7 +203,7 @@ def _partition(
 
 
 @inlined
-def _push(stack: np.ndarray, size: int, entry: tuple[int, int, int, int, int, int]) -> int:
+def _push(stack: np.ndarray, size: int, entry: tuple) -> int:
     """Queue a node, unless no test row reaches it."""
     for k in range(6):
         stack[size, k] = entry[k]
@@ -233,8 +218,7 @@ def _grow(
     stack, fitted = growth.stack, True
     while size:
         size -= 1
-        start, end, test_start, test_end = stack[size, 0], stack[size, 1], stack[size, 2], stack[size, 3]
-        depth, constants = stack[size, 4], stack[size, 5]
+        start, end, test_start, test_end, depth, constants = stack[size]
         train, test = growth.train[start:end], growth.test[test_start:test_end]
         node = load_node(data, rules, scratch, train, growth.weights)
         column = -1
@@ -290,7 +274,7 @@ def add_tree(
                 constants += 1
         at = 0
         while at < len(nodes) - 1:
-            winner, depth, start, test_start = nodes[at, 0], nodes[at, 1], nodes[at, 2], nodes[at, 3]
+            winner, depth, start, test_start = nodes[at]
             at += 1
             if not (growth.held[winner] if winner >= 0 else leaves_may_split):
                 for i in range(test_start, nodes[at, 3]):
@@ -304,18 +288,13 @@ def add_tree(
                 growth.train[i] = tree.train[i]
             for i in range(test_start, test_end):
                 growth.test[i] = tree.test[i]
-            entry = (
-                np.int64(start),
-                np.int64(end),
-                np.int64(test_start),
-                np.int64(test_end),
-                np.int64(depth),
-                constants,
-            )
-            size = _push(growth.stack, np.int64(0), entry)
-            _grow(data, rules, scratch, growth, size, np.int64(winner), sums[subset])
+            entry = (start, end, test_start, test_end, depth, np.int32(constants))
+            size = _push(growth.stack, int64(0), entry)
+            _grow(data, rules, scratch, growth, size, int64(winner), sums[subset])
 
 
+# numba watches only this file for changes, so the cache's name stands for the others that it compiles in.
+add_tree.py_func.__qualname__ += str(crc32((getsource(forest_arrays) + getsource(splits)).encode()))
 # This is `cache=True`, which raises where neither the package's folder nor the user's cache is writable.
 with suppress(RuntimeError):
     add_tree.enable_caching()

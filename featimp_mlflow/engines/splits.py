@@ -7,15 +7,15 @@ the filled bins, in order, through a two-level bit set.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import int64, njit
 from numba.cpython.unsafe.numbers import trailing_zeros
+
+from featimp_mlflow.engines.forest_arrays import GAP, Data, Rules
 
 # Without reference counts, which cost more than a small node does. So no kernel can allocate.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
 
-GAP = np.float32(1e-7)
-"""scikit-learn never splits between values this close."""
 EPSILON = float(np.finfo(np.float64).eps)
 # A gain is the share of the node's impurity that a split removes, or one of these two.
 NO_SPLIT = -1.0
@@ -25,69 +25,38 @@ TIE = 1e-10
 ONE = np.uint64(1)
 
 
-class Data(NamedTuple):
-    """One fold, in the form that the kernels read."""
-
-    levels: np.ndarray
-    """By column and training row, the position of the value among the column's distinct values."""
-    values: np.ndarray
-    """Every column's distinct values, ascending, with a blank last."""
-    offsets: np.ndarray
-    """Where each column starts in `values`."""
-    test: np.ndarray
-    """The test values, by column and row."""
-    y: np.ndarray
-    """The target, or each row's position among the classes."""
-
-
-class Rules(NamedTuple):
-    """A tree's parameters, with fractions turned into amounts."""
-
-    max_features: int
-    max_depth: int
-    min_split: int
-    min_leaf: int
-    min_weight: float
-    min_decrease: float
-    entropy: bool
-    scalar: bool
-    """Whether one sum describes a node: two classes' Gini impurity is twice the variance of 0 and 1."""
-
-
 class Node(NamedTuple):
     """The totals of the rows that `load_node` was last given."""
 
     weight: float
     impurity: float
     """Summed over the rows, not averaged."""
+    classes: int
+    """How many classes the rows have, or 0 where one sum of residuals describes them."""
 
 
 class Scratch(NamedTuple):
     """One thread's working memory. `bins`, `words` and `blocks` are all zero between splits."""
 
     rows: np.ndarray
-    """For each of the node's rows, its weight, then its weighted residual or its class."""
+    """For each of the node's rows, its weight, then its weighted residual or its class's slot."""
+    places: np.ndarray
+    """Each row's position in the node; stale for other rows."""
     mean: np.ndarray
     """What the node would predict as a leaf."""
+    slots: np.ndarray
+    """Each class's position among the node's classes, which are few in most nodes."""
+    totals: np.ndarray
+    """The weight in each slot."""
     bins: np.ndarray
-    """For each level: the weight, the number of rows, then the residual or each class's weight."""
+    """For each level: the weight, the number of rows, then the residual or each slot's weight."""
+    side: np.ndarray
+    """The sum of one child's bins."""
     words: np.ndarray
     blocks: np.ndarray
-    filled: np.ndarray
-    left: np.ndarray
+    found: np.ndarray
     cuts: np.ndarray
     """Each column's best split: the levels on either side, and whether blanks go left."""
-
-
-def encode(X_train: np.ndarray, X_test: np.ndarray, y: np.ndarray) -> Data:
-    """Number the distinct values of each float32 column."""
-    levels = np.empty(X_train.shape[::-1], np.uint32)
-    values = []
-    for column, cells in enumerate(X_train.T):
-        distinct, levels[column] = np.unique(cells, return_inverse=True)
-        values.append(distinct)
-    offsets = np.cumsum([0, *map(len, values)])
-    return Data(levels, np.concatenate(values), offsets, X_test.T.copy(), y.astype(np.float64))
 
 
 def new_scratch(data: Data, outputs: int) -> Scratch:
@@ -96,56 +65,71 @@ def new_scratch(data: Data, outputs: int) -> Scratch:
     levels = np.diff(data.offsets).max()
     return Scratch(
         rows=np.empty((2, rows)),
+        places=np.zeros(rows, np.uint32),
         mean=np.empty(outputs),
+        slots=np.empty(outputs),
+        totals=np.empty(outputs),
         bins=np.zeros((levels, 2 + outputs)),
+        side=np.empty(2 + outputs),
         words=np.zeros(levels // 64 + 1, np.uint64),
         blocks=np.zeros(levels // 4096 + 1, np.uint64),
-        filled=np.empty(levels, np.uint32),
-        left=np.empty(2 + outputs),
+        found=np.empty(rows, np.uint32),
         cuts=np.empty((columns, 3), np.int64),
     )
 
 
 @inlined
-def _bits(part: float, whole: float) -> float:
-    return -part * np.log2(part / whole) if part > 0 else 0.0
+def _xlogx(logs: np.ndarray, x: float) -> float:
+    if x <= 0:
+        return 0.0
+    return logs[np.uint32(x)] if x < len(logs) and x == np.uint32(x) else x * np.log2(x)
 
 
 @inlined
 def load_node(data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, weights: np.ndarray) -> Node:
     """Gather these rows' weights and targets for `best_gain`, and set the node's mean."""
-    y, mean, weight, target = data.y, scratch.mean, scratch.rows[0], scratch.rows[1]
+    mean, weight, target = scratch.mean, scratch.rows[0], scratch.rows[1]
     total = impurity = 0.0
+    for i in range(len(rows)):
+        weight[i], target[i], scratch.places[rows[i]] = weights[rows[i]], data.y[rows[i]], i
+        total += weight[i]
+    if not rules.scalar:
+        for k in range(len(mean)):
+            mean[k] = 0.0
+        for i in range(len(rows)):
+            mean[np.uint32(target[i])] += weight[i]
+        classes = 0
+        for k in range(len(mean)):
+            scratch.slots[k], scratch.totals[classes] = classes, mean[k]
+            classes += mean[k] > 0
+            mean[k] /= total
+        if classes == 1:
+            return Node(total, 0.0, classes)
+        for i in range(len(rows)):
+            target[i] = scratch.slots[np.uint32(target[i])]
+        if rules.entropy or classes > 2:
+            impurity = _xlogx(data.logs, total) if rules.entropy else total
+            for part in scratch.totals[:classes]:
+                impurity -= _xlogx(data.logs, part) if rules.entropy else part * part / total
+            return Node(total, impurity, classes)
+    # Measured from one of its own rows, a pure node's residuals are exactly zero.
+    origin, shift = target[0], 0.0
+    for i in range(len(rows)):
+        shift += weight[i] * (target[i] - origin)
+    shift /= total
+    for i in range(len(rows)):
+        residual = target[i] - origin - shift
+        target[i] = weight[i] * residual
+        impurity += target[i] * residual
     if rules.scalar:
-        # Measured from one of its own rows, a pure node's residuals are exactly zero.
-        origin, shift = y[rows[0]], 0.0
-        for i in range(len(rows)):
-            weight[i], target[i] = weights[rows[i]], y[rows[i]] - origin
-            total += weight[i]
-            shift += weight[i] * target[i]
-        shift /= total
-        for i in range(len(rows)):
-            residual = target[i] - shift
-            target[i] = weight[i] * residual
-            impurity += target[i] * residual
         mean[0] = 1 - (origin + shift)
         mean[len(mean) - 1] = origin + shift
-        return Node(total, impurity * len(mean))
-    for k in range(len(mean)):
-        mean[k] = 0.0
-    for i in range(len(rows)):
-        weight[i], target[i] = weights[rows[i]], y[rows[i]]
-        total += weight[i]
-        mean[np.uint32(target[i])] += weight[i]
-    for k in range(len(mean)):
-        impurity += _bits(mean[k], total) if rules.entropy else mean[k] * (1 - mean[k] / total)
-        mean[k] /= total
-    return Node(total, impurity)
+    return Node(total, impurity * min(len(mean), 2), int64(0))
 
 
 @inlined
 def _allowed(rules: Rules, node: Node, size: int, count: float, weight: float) -> bool:
-    """Whether both children are large enough, given the left one's rows and weight."""
+    """Whether both children are large enough, given either one's rows and weight."""
     lighter = min(weight, node.weight - weight)
     return (min(count, size - count) >= rules.min_leaf) & (lighter >= rules.min_weight) & (lighter > 0)
 
@@ -153,7 +137,7 @@ def _allowed(rules: Rules, node: Node, size: int, count: float, weight: float) -
 @inlined
 def _fill_bins(levels: np.ndarray, distinct: int, scalar: bool, scratch: Scratch, rows: np.ndarray) -> int:
     """Add the rows into their bins, list the filled bins in order, and count them."""
-    bins, words, blocks, filled = scratch.bins, scratch.words, scratch.blocks, scratch.filled
+    bins, words, blocks, filled = scratch.bins, scratch.words, scratch.blocks, scratch.found
     weight, target = scratch.rows[0], scratch.rows[1]
     crowded = distinct <= 2 * len(rows)
     for i in range(len(rows)):
@@ -176,93 +160,120 @@ def _fill_bins(levels: np.ndarray, distinct: int, scalar: bool, scratch: Scratch
     for b in range((distinct >> 12) + 1):
         block, blocks[b] = blocks[b], 0
         while block:
-            w = np.uint32(b * 64 + np.int64(trailing_zeros(block)))
+            w = np.uint32(b * 64 + int64(trailing_zeros(block)))
             block &= block - ONE
             word, words[w] = words[w], 0
             while word:
-                filled[count] = w * 64 + np.int64(trailing_zeros(word))
+                filled[count] = w * 64 + int64(trailing_zeros(word))
                 word &= word - ONE
                 count += 1
     return count
 
 
 @inlined
-def _gain(rules: Rules, node: Node, left: np.ndarray, mean: np.ndarray) -> float:
-    """The gain of the split whose left child is the sum of bins `left`."""
-    weight, rest, total = left[0], node.weight - left[0], 0.0
+def _variance_gain(scratch: Scratch, node: Node, weight: float, residual: float) -> float:
+    scale = min(len(scratch.mean), 2) * node.weight / node.impurity
+    return residual * residual * scale / (weight * (node.weight - weight))
+
+
+@inlined
+def _side_gain(data: Data, rules: Rules, scratch: Scratch, node: Node) -> float:
+    """The gain of the split that has `side` as one child."""
+    side, totals, logs = scratch.side, scratch.totals, data.logs
+    weight, rest = side[0], node.weight - side[0]
+    if node.classes == 0:
+        return _variance_gain(scratch, node, weight, side[2])
     if rules.entropy:
-        for k in range(len(mean)):
-            total += _bits(left[2 + k], weight) + _bits(mean[k] * node.weight - left[2 + k], rest)
-        return 1 - total / node.impurity
-    if rules.scalar:
-        total = left[2] ** 2 * len(mean)
+        remaining = _xlogx(logs, weight) + _xlogx(logs, rest)
+        for k in range(node.classes):
+            remaining -= _xlogx(logs, side[2 + k]) + _xlogx(logs, totals[k] - side[2 + k])
+        return 1 - remaining / node.impurity
+    squares = 0.0
+    for k in range(node.classes):
+        squares += (side[2 + k] * node.weight - totals[k] * weight) ** 2
+    return squares / (weight * rest * node.weight * node.impurity)
+
+
+@inlined
+def _binary_gain(
+    data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, node: Node, column: int, ones: np.ndarray
+) -> float:
+    """A column of two values has one split, and a rare dummy's rows are fewer to visit than the node's."""
+    found, side, levels, size, count = scratch.found, scratch.side, data.levels[column], len(rows), 0
+    if len(ones) < size:
+        for row in ones:
+            found[count] = place = np.uint32(min(scratch.places[row], size - 1))
+            count += rows[place] == row
     else:
-        for k in range(len(mean)):
-            total += (left[2 + k] - mean[k] * weight) ** 2
-    return total * node.weight / (weight * rest * node.impurity)
+        for i in range(size):
+            found[count] = i
+            count += levels[rows[i]]
+    if count == 0 or count == size:
+        return CONSTANT
+    weight = residual = 0.0
+    for place in found[:count]:
+        weight += scratch.rows[0, place]
+        residual += scratch.rows[1, place]
+    if not _allowed(rules, node, size, np.float64(count), weight):
+        return NO_SPLIT
+    scratch.cuts[column, 0], scratch.cuts[column, 1], scratch.cuts[column, 2] = 0, 1, 2 * count < size
+    if node.classes == 0:
+        return _variance_gain(scratch, node, weight, residual)
+    side[0] = weight
+    for k in range(node.classes):
+        side[2 + k] = 0.0
+    for place in found[:count]:
+        side[2 + np.uint32(scratch.rows[1, place])] += scratch.rows[0, place]
+    return _side_gain(data, rules, scratch, node)
 
 
 @inlined
 def best_gain(data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, node: Node, column: int) -> float:
     """Return the gain of the loaded node's best split on this column, and note the split in `cuts`."""
-    levels, values = data.levels[column], data.values[data.offsets[column] : data.offsets[column + 1]]
-    bins, filled, left, cut = scratch.bins, scratch.filled, scratch.left, scratch.cuts[column]
-    size, best = len(rows), NO_SPLIT
-    scale = len(scratch.mean) * node.weight / node.impurity
-    count = weight = residual = 0.0
-
-    if rules.scalar and len(values) == 2 and values[1] > values[0] + GAP:
-        for i in range(size):
-            low = np.float64(levels[rows[i]] ^ 1)
-            count += low
-            weight += low * scratch.rows[0, i]
-            residual += low * scratch.rows[1, i]
-        if count == 0 or count == size:
-            return CONSTANT
-        if not _allowed(rules, node, size, count, weight):
-            return NO_SPLIT
-        cut[0], cut[1], cut[2] = 0, 1, 2 * count > size
-        return residual * residual * scale / (weight * (node.weight - weight))
-
-    used = _fill_bins(levels, len(values), rules.scalar, scratch, rows)
+    ones = data.ones[data.one_offsets[column] : data.one_offsets[column + 1]]
+    if len(ones):
+        return _binary_gain(data, rules, scratch, rows, node, column, ones)
+    values = data.values[data.offsets[column] : data.offsets[column + 1]]
+    bins, filled, side, cut = scratch.bins, scratch.found, scratch.side, scratch.cuts[column]
+    size, width, best = len(rows), 2 + max(node.classes, 1), NO_SPLIT
+    used = _fill_bins(data.levels[column], len(values), node.classes == 0, scratch, rows)
     last = filled[used - 1]
     blanks = np.isnan(values[last])
     if used == 1 or values[last] <= values[filled[0]] + GAP:
         best = CONSTANT
-    elif rules.scalar and not blanks:
+    elif node.classes == 0 and not blanks:
         # The usual case, with its sums in registers.
+        count = weight = residual = 0.0
         for i in range(used - 1):
             level, above = filled[i], filled[i + 1]
             weight += bins[level, 0]
             count += bins[level, 1]
             residual += bins[level, 2]
             bins[level, 0] = bins[level, 1] = bins[level, 2] = 0.0
-            gain = residual * residual * scale / (weight * (node.weight - weight))
-            if (
-                gain > best + TIE
-                and values[above] > values[level] + GAP
-                and _allowed(rules, node, size, count, weight)
-            ):
+            gain = _variance_gain(scratch, node, weight, residual)
+            apart = values[above] > values[level] + GAP
+            if gain > best + TIE and apart and _allowed(rules, node, size, count, weight):
                 best = gain
                 cut[0], cut[1], cut[2] = level, above, 2 * count > size
         bins[last, 0] = bins[last, 1] = bins[last, 2] = 0.0
         return best
     else:
         # Blanks are tried on the right, then on the left.
-        for side in range(1 + blanks):
-            for k in range(len(left)):
-                left[k] = side * bins[last, k]
-            for i in range(used - 1 - side):
+        for left in range(1 + blanks):
+            for k in range(width):
+                side[k] = left * bins[last, k]
+            for i in range(used - 1 - left):
                 level, above = filled[i], filled[i + 1]
-                for k in range(len(left)):
-                    left[k] += bins[level, k]
-                if values[above] <= values[level] + GAP or not _allowed(rules, node, size, left[1], left[0]):
+                for k in range(width):
+                    side[k] += bins[level, k]
+                if values[above] <= values[level] + GAP or not _allowed(rules, node, size, side[1], side[0]):
                     continue
-                gain = _gain(rules, node, left, scratch.mean)
+                gain = _side_gain(data, rules, scratch, node)
                 if gain > best + TIE:
                     best = gain
-                    cut[0], cut[1], cut[2] = level, above, side == 1 if blanks else 2 * left[1] > size
-    for i in range(used):
-        for k in range(len(left)):
-            bins[filled[i], k] = 0.0
+                    cut[0], cut[1], cut[2] = level, above, left == 1 if blanks else 2 * side[1] > size
+    # With the levels inside, this does not compile to one memset call for each small bin.
+    for k in range(width):
+        for level in filled[:used]:
+            bins[level, k] = 0.0
     return best

@@ -114,6 +114,16 @@ def test_class_weights_and_entropy_equal_a_refit(classes, parameters):
     np.testing.assert_allclose(regrown(model, design, DROPS[:2]), expected, atol=1e-9)
 
 
+def test_rare_dummies_equal_a_refit():
+    rng = np.random.default_rng(0)
+    X = np.eye(30)[rng.integers(30, size=(600, 2))].reshape(600, 60)
+    y = X @ rng.normal(size=60) + rng.normal(size=600)
+    model = make_forest(max_depth=8, min_samples_split=60)
+    design = Design(X[:500], X[500:], y[:500], None, seed=0, fold=0)
+    block = np.arange(30)
+    np.testing.assert_allclose(regrown(model, design, [block])[0], refitted(model, design, block), atol=1e-9)
+
+
 def test_values_that_scikit_learn_cannot_tell_apart_are_not_split():
     model, design = make_forest(max_depth=3, min_samples_leaf=20), make_design()
     scale = [1, 1e-6, 1, 1, 5e-8, 5e-8, 1]

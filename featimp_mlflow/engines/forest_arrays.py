@@ -1,0 +1,132 @@
+"""A fold and its fitted trees, in the compact form that the forest engine's kernels read."""
+
+from math import ceil
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+GAP = np.float32(1e-7)
+"""scikit-learn never splits between values this close."""
+
+
+class Data(NamedTuple):
+    """One fold, in the form that the kernels read."""
+
+    levels: np.ndarray
+    """By column and training row, the position of the value among the column's distinct values."""
+    values: np.ndarray
+    """Every column's distinct values, ascending, with a blank last."""
+    offsets: np.ndarray
+    """Where each column starts in `values`."""
+    ones: np.ndarray
+    """The rows that hold the higher value, for every column with just two."""
+    one_offsets: np.ndarray
+    """Where each column starts in `ones`."""
+    test: np.ndarray
+    """The test values, by column and row."""
+    y: np.ndarray
+    """The target, or each row's position among the classes."""
+    logs: np.ndarray
+    """x log2(x) for whole numbers, which most weights are."""
+
+
+class Rules(NamedTuple):
+    """A tree's parameters, with fractions turned into amounts."""
+
+    max_features: int
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    min_weight: float
+    min_decrease: float
+    entropy: bool
+    scalar: bool
+    """Whether one sum describes a node: two classes' Gini impurity is twice the variance of 0 and 1."""
+
+
+class Tree(NamedTuple):
+    """A fitted tree. Nodes are in depth-first order and rows in leaf order, so a node's rows are a range."""
+
+    nodes: np.ndarray
+    """For each node: its column (negative in a leaf), depth, first training row and first test row.
+
+    One more entry, of depth 0, closes the ranges.
+    """
+    train: np.ndarray
+    weights: np.ndarray
+    """The weight that the tree gave to each row of `train`."""
+    test: np.ndarray
+    predictions: np.ndarray
+    """The tree's prediction for each row of `test`."""
+
+
+def encode(X_train: np.ndarray, X_test: np.ndarray, y: np.ndarray) -> Data:
+    """Number the distinct values of each float32 column."""
+    levels = np.empty(X_train.shape[::-1], np.uint32)
+    values, ones = [], []
+    for column, cells in enumerate(X_train.T.copy()):
+        distinct = np.unique(cells)
+        levels[column] = np.searchsorted(distinct, cells)
+        binary = len(distinct) == 2 and distinct[1] > distinct[0] + GAP
+        values.append(distinct)
+        ones.append(np.flatnonzero(levels[column] if binary else []))
+    whole = np.arange(len(y) + 1)
+    return Data(
+        levels=levels,
+        values=np.concatenate(values),
+        offsets=np.cumsum([0, *map(len, values)]),
+        ones=np.concatenate(ones).astype(np.uint32),
+        one_offsets=np.cumsum([0, *map(len, ones)]),
+        test=X_test.T.copy(),
+        y=y.astype(np.float64),
+        logs=whole * np.log2(whole.clip(1)),
+    )
+
+
+def read_rules(fitted: Any, weights: np.ndarray) -> Rules:
+    """Read the parameters of a tree that was fitted with these weights."""
+
+    def rows(size: float) -> int:
+        return int(size) if isinstance(size, Integral) else ceil(size * len(weights))
+
+    min_leaf, total = rows(fitted.min_samples_leaf), weights.sum()
+    entropy = fitted.criterion in ("entropy", "log_loss")
+    return Rules(
+        max_features=int(fitted.max_features_),
+        max_depth=int(fitted.max_depth or len(weights)),
+        min_split=max(rows(fitted.min_samples_split), 2 * min_leaf),
+        min_leaf=min_leaf,
+        min_weight=float(fitted.min_weight_fraction_leaf * total),
+        min_decrease=float(fitted.min_impurity_decrease * total),
+        entropy=entropy,
+        scalar=bool(not entropy and fitted.tree_.max_n_classes <= 2),
+    )
+
+
+def compact(fitted: Any, X_train: np.ndarray, X_test: np.ndarray, weights: np.ndarray) -> Tree:
+    """Sort the rows by the leaf of `fitted`, a `tree_`, that they reach."""
+    nodes = np.zeros((fitted.node_count + 1, 4), np.int32)
+    nodes[:-1, 0], nodes[:-1, 1] = fitted.feature, fitted.compute_node_depths() - 1
+
+    def by_leaf(rows: np.ndarray, leaves: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        starts[1:] = np.bincount(leaves, minlength=fitted.node_count).cumsum()
+        # The row is the low half of the key, which is several times faster than a stable argsort.
+        return np.sort(leaves.astype(np.int64) << 32 | rows).astype(np.uint32)
+
+    in_bag, test_leaves = np.flatnonzero(weights), fitted.apply(X_test)
+    train = by_leaf(in_bag, fitted.apply(X_train)[in_bag], nodes[:, 2])
+    test = by_leaf(np.arange(len(X_test)), test_leaves, nodes[:, 3])
+    return Tree(nodes, train, weights[train], test, fitted.value[test_leaves[test], 0])
+
+
+def matches(tree: Tree, fitted: Any) -> bool:
+    """Whether nodes are in depth-first order and each leaf has the rows and weight that it was fitted on."""
+    leaf, starts = fitted.feature < 0, tree.nodes[:, 2]
+    return (
+        np.array_equal(fitted.children_left[~leaf], np.flatnonzero(~leaf) + 1)
+        and np.array_equal(np.diff(starts)[leaf], fitted.n_node_samples[leaf])
+        and np.allclose(
+            np.add.reduceat(tree.weights, starts[:-1][leaf]), fitted.weighted_n_node_samples[leaf], atol=0
+        )
+    )
