@@ -72,15 +72,13 @@ def _headed(width: float, warnings: Sequence[str], title: str, subtitle: str) ->
 
 
 def _ranking(result: StudyResult, metric: str | None) -> Figure:
-    summary = study.outline(result)
-    tables = [study.ranking(result, metric)]
-    tables[0] = tables[0].cut(_ALL_ROWS if len(result.manifest.features) <= _ALL_ROWS else _TOP_ROWS)
-    if metric is None:
-        tables += [table.cut(10) for table in summary.tables[1:]]
+    whole = study.rankings(result) if metric is None else [study.ranking(result, metric)]
+    rows = _ALL_ROWS if len(result.manifest.features) <= _ALL_ROWS else _TOP_ROWS
+    tables = [table.cut(10 if position else rows) for position, table in enumerate(whole)]
     subtitle = subject(result.manifest)
     for base in rows_for(result.scores, metric or result.manifest.metrics[0].name):
         subtitle += f" {score_sentence(base)}"
-    sheet = _headed(max(map(table_width, tables)), summary.leads, summary.title, subtitle)
+    sheet = _headed(max(map(table_width, tables), default=0), leads(result), study.title(result), subtitle)
     for position, table in enumerate(tables):
         if position:
             sheet.y += 14
@@ -98,6 +96,7 @@ def _comparison(result: ComparisonResult) -> Figure:
     for table, draw in ((scores, draw_table), (heat, draw_heat_map)):
         if table.rows:
             sheet.paragraph(table.title, INK, 11, bold=True)
+            sheet.y += 3
             draw(sheet, table)
             sheet.y += 12
     return sheet.finish()

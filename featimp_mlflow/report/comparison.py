@@ -1,7 +1,6 @@
 """What is shown of several studies side by side."""
 
 import math
-from os.path import commonprefix
 from typing import Any
 
 from featimp_mlflow.core.results import ComparisonResult
@@ -108,8 +107,11 @@ def heat_map(result: ComparisonResult) -> Table:
     if len(result.scores) > len(shown):
         caption += f" The first {len(shown)} of {len(result.scores):,} studies; comparison.csv has all."
     labels = [row.study for row in shown]
-    prefix = commonprefix(labels).rpartition("=")[0] if len(labels) > 1 else ""
-    heads = [f"#{n} {label.removeprefix(prefix + '=')}" for n, label in enumerate(labels, 1)]
+    keys = {label.partition("=")[0] for label in labels}
+    # Columns are narrow: "model=svm" is "svm" when every label is a value of that one setting.
+    if len(keys) == 1 and all(label.count("=") == 1 for label in labels):
+        labels = [label.partition("=")[2] for label in labels]
+    heads = [f"#{place} {label}" for place, label in enumerate(labels, 1)]
     return Table(title, ("Feature", *heads, "Important in"), (Part("", rows),), caption=caption)
 
 

@@ -48,8 +48,8 @@ def verdict_on_test(result: EliminationResult) -> list[str]:
     metric = Metric(row.metric)
     sentence = (
         f"On {counted(result.test_rows, 'held-out row')}, which took no part in the choice, the selected "
-        f"model’s {metric.label} is {metric.score(row.selected)}, against {metric.score(row.full)} with every "
-        f"feature ({metric.better})."
+        f"model’s {metric.label} is {metric.score(row.selected)}, against {metric.score(row.full)} with "
+        f"every feature ({metric.better})."
     )
     span = f"95% interval of the cost {interval(row.ci_low, row.ci_high)}"
     if row.ci_low > 0:

@@ -16,7 +16,7 @@ _ALONE, _WITH_LEAD, _LEAD = 0.5, 0.2, 2.0
 
 def rows_for(frame: pd.DataFrame, metric: str) -> list[Any]:
     """Return one metric's rows of a result table, as named tuples."""
-    return list(frame[frame["metric"] == metric].itertuples(index=False)) if len(frame) else []
+    return [row for row in frame.itertuples(index=False) if row.metric == metric]
 
 
 def first_scores(result: StudyResult) -> Any:
@@ -99,8 +99,8 @@ def _logged(base: Any) -> list[str]:
     if math.isnan(base.logged_score):
         return []
     return [
-        f"The logged model itself scores {Metric(base.metric).score(base.logged_score)} on the same test rows, "
-        "but it may have been trained on them. Every other figure comes from retrained copies."
+        f"The logged model itself scores {Metric(base.metric).score(base.logged_score)} on the same test "
+        "rows, but it may have been trained on them. Every other figure comes from retrained copies."
     ]
 
 
@@ -154,7 +154,9 @@ def _nothing_important(result: StudyResult, rows: Sequence[Any]) -> str:
             sentence += f" The largest delta comes to about {count:,} of {total:,} test rows."
     if metric.stepwise:
         label = Metric(metric.name).title
-        sentence += f" {label} moves only when a predicted class changes; the Brier score sees more."
+        sentence += (
+            f" {label} moves only when a predicted class changes; a metric on probabilities sees more."
+        )
     return sentence
 
 

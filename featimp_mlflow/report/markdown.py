@@ -22,6 +22,7 @@ def description(result: Result) -> str:
         tables = (_table(summary.tables[0].cut(rows)) for rows in (10, 5, 2))
         blocks.append(next((table for table in tables if len(table) < room), ""))
     blocks.append("\n".join(f"- {_escape(sentence)}" for sentence in summary.findings))
+    blocks += [_table(table.cut(5)) for table in summary.tables[1:]]
     text = "\n\n".join(filter(None, blocks))
     if len(text) + len(_FOOT) > _LIMIT:
         text = text[: _LIMIT - len(_FOOT)].rpartition("\n")[0]

@@ -155,7 +155,10 @@ def table(result: StudyResult) -> Table:
         name = effect.name if term.level is None else f"{effect.name} ({effect.unit})"
         rows.append(Row(name, cells, rank=effect.rank))
     heads = ("Term", *["Outcome"] * several, "Per unit", "95% interval", "Per SD", "p", "VIF", "Note")
-    caption = "VIF, the variance inflation factor, grows as the other columns predict this one."
+    caption = (
+        "Per unit: for a rise of 1 in a number, or for a level against its reference. VIF, the variance "
+        "inflation factor, grows as the other columns predict this one."
+    )
     return Table("Every term", heads, (Part("", rows),), caption=caption)
 
 
@@ -207,8 +210,8 @@ def disagreement(result: StudyResult) -> list[str]:
     verdict, odds, reason = (cell.text for cell in rows[0].cells)
     among = f"{counted(len(rows), 'feature')}, such as " if len(rows) > 1 else ""
     return [
-        f"Ablation and odds ratios disagree on {among}{quoted(rows[0].name)} ({verdict}; odds ratio: {odds}). "
-        f"Likely reason: {reason[0].lower()}{reason[1:]}"
+        f"Ablation and odds ratios disagree on {among}{quoted(rows[0].name)} "
+        f"({verdict}; odds ratio: {odds}). Likely reason: {reason[0].lower()}{reason[1:]}"
     ]
 
 

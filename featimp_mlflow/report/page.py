@@ -25,14 +25,14 @@ def page(result: Result, chart: bytes | None = None) -> str:
 def notebook_html(result: Result) -> str:
     """Return the findings and the top of the chart, styled so as to leave the notebook alone."""
     summary = outline(result)
-    tables = [*summary.tables, *([heat_map(result)] if isinstance(result, ComparisonResult) else [])]
-    tables = [table.cut(15) for table in tables if table.rows]
+    heat = [heat_map(result)] if isinstance(result, ComparisonResult) else []
+    tables = [*(table.cut(15) for table in [*summary.tables, *heat] if table.rows), *summary.extras]
     template = _environment().get_template("notebook.html")
     return template.render(summary=summary, tables=tables, picture=_picture(result, None))
 
 
 def _picture(result: Result, chart: bytes | None) -> str:
-    """Only an elimination's path is a picture. Other charts are tables, which reflow and can be read aloud."""
+    """Only an elimination's path is a picture. Other charts are tables, which reflow."""
     if not isinstance(result, EliminationResult):
         return ""
     from featimp_mlflow.report.charts import main_figure, png

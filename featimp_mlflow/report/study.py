@@ -28,20 +28,29 @@ _INTERVALS = {
 
 def outline(result: StudyResult) -> Outline:
     """Return what every output says about a study."""
-    tables = [ranking(result)]
-    if result.mae_importance is not None and len(result.mae_importance):
-        mae = result.mae_importance["metric"].iloc[0]
-        if mae != result.manifest.metrics[0].name:
-            tables.append(ranking(result, mae))
     return Outline(
-        f"Which features predict {quoted(result.manifest.target)}?",
+        title(result),
         subject(result.manifest),
         leads(result),
         [*findings(result), odds.reading(result), *odds.disagreement(result)],
-        [table for table in tables if table.parts],
+        rankings(result),
         [*result.manifest.notes, *(result.odds.notes if result.odds else ())],
         result.failures,
+        [table.cut(6) for table in [odds.forest(result)] if table.rows],
     )
+
+
+def title(result: StudyResult) -> str:
+    """Return the question that the study answers."""
+    return f"Which features predict {quoted(result.manifest.target)}?"
+
+
+def rankings(result: StudyResult) -> list[Table]:
+    """Return the first metric's ranking and, when a few rows carry the loss, the one by MAE."""
+    names = [result.manifest.metrics[0].name]
+    if result.mae_importance is not None:
+        names += result.mae_importance["metric"].tolist()[:1]
+    return [table for name in dict.fromkeys(names) if (table := ranking(result, name)).parts]
 
 
 def ranking(result: StudyResult, name: str | None = None) -> Table:
@@ -93,7 +102,7 @@ def sections(result: StudyResult, summary: Outline) -> list[Section]:
         page.append(Section("Odds ratios", text, [odds.forest(result).cut(20)], [odds.table(result)]))
         if summary.tables and any(term.p_value is not None for term in result.odds.terms):
             page.append(_disagreements(result))
-    notes = manifest.notes or ["Nothing was set aside or changed."]
+    notes = manifest.notes or ["None."]
     page.append(Section("Notes on the data and the model", bullets=notes))
     facts = method(manifest)
     if result.odds is not None and not result.odds.error:
@@ -174,15 +183,15 @@ def _clusters(result: StudyResult) -> Section:
 
 
 def _disagreements(result: StudyResult) -> Section:
-    title, rows = "Where ablation and odds ratios disagree", odds.disagreements(result)
+    heading, rows = "Where ablation and odds ratios disagree", odds.disagreements(result)
     if not rows:
-        return Section(title, ["They do not clearly disagree on any feature."])
+        return Section(heading, ["They do not clearly disagree on any feature."])
     text = (
         "Ablation asks whether this model needs a feature. An odds ratio asks how the outcome moves with it, "
         "in a logistic fit."
     )
     table = Table("", ("Feature", "Ablation", "Odds ratio", "Likely reason"), (Part("", rows),))
-    return Section(title, [text], tables=[table])
+    return Section(heading, [text], tables=[table])
 
 
 def _scores(result: StudyResult) -> Table:

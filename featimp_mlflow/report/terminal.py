@@ -37,6 +37,8 @@ def show(result: Result, console: Console) -> None:
     legend = {name: style.meaning for table in summary.tables for name, style in table.legend.items()}
     if legend:
         _say(console, "; ".join(f"{name}: {meaning}" for name, meaning in legend.items()), "dim")
+    for table in summary.extras:
+        _table(console, table)
     _bullets(console, "Findings", summary.findings)
     _bullets(console, "Notes", summary.notes)
     failures = [f"{shorten(name, 60)}: {error}" for name, error in summary.failures]
@@ -79,7 +81,7 @@ def _cell(console: Console, cell: Cell) -> Text:
 def _table(console: Console, table: Table) -> None:
     console.print()
     _say(console, table.title, "bold")
-    if table.axis:
+    if table.axis and not table.axis.log:
         _say(console, table.axis.label.partition(" (right")[0], "dim")
     rows = table.rows
     ranks = ["" if row.rank is None else str(row.rank) for row in rows]

@@ -133,6 +133,8 @@ class Outline:
     tables: Sequence[Table]
     notes: Sequence[str]
     failures: Sequence[tuple[str, str]]
+    extras: Sequence[Table] = ()
+    """Short forms of the page's other charts, for the terminal and notebooks."""
 
 
 def heat_colour(shade: float) -> str:
