@@ -131,12 +131,17 @@ def _read(series: pd.Series, max_levels: int) -> np.ndarray:
 
 
 def _pair_strength(sample: _Sample) -> np.ndarray:
-    """Return squared rank correlations, correlation ratios and Cramér's V², with 0 where chance could give them."""
+    """Return Spearman's r², the correlation ratio or Cramér's V² by pair; 0 where chance could give it."""
     n_rows, n_columns = sample.ranks.shape[1], len(sample.positions)
     starts = np.searchsorted(sample.owner, np.arange(n_columns))
     shared = np.square(sample.ranks @ sample.ranks.T)
+    # How many rows carry each product: all for ranks, a few for a rare level.
+    reach = 1 / np.abs(sample.ranks).max(axis=1)
+    carried = shared * np.minimum(3 * np.outer(reach, reach), n_rows)
     if sample.n_numbers < n_columns:
-        shared = np.add.reduceat(np.add.reduceat(shared, starts, axis=0), starts, axis=1)
+        shared, carried = (
+            np.add.reduceat(np.add.reduceat(m, starts), starts, axis=1) for m in (shared, carried)
+        )
     freedom = np.maximum(np.bincount(sample.owner) - 1, 1)
     a, b = np.nonzero(shared > 0.1)
     a, b = a[a < b], b[a < b]
@@ -145,8 +150,7 @@ def _pair_strength(sample: _Sample) -> np.ndarray:
     chance = np.minimum(more / (n_rows - 1), 0.99)
     explained = ((shared[a, b] / fewer - chance) / (1 - chance)).clip(0, 1)
 
-    peak = np.minimum.reduceat(np.abs(sample.ranks).max(axis=1), starts)
-    rows = np.minimum(n_rows - 1 - more, 3 / (peak[a] * peak[b]))
+    rows = np.minimum(n_rows - 1 - more, carried[a, b] / shared[a, b])
     evidence = np.minimum(
         _evidence(1 - explained, rows), 0.8 * np.minimum(sample.entropy[a], sample.entropy[b])
     )

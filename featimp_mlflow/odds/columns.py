@@ -33,7 +33,7 @@ class Column:
         blank = np.isnan(self.values)
         return [(None, None), (MISSING, "(present)")] if blank.any() and not blank.all() else [(None, None)]
 
-    def expand(self) -> np.ndarray:
+    def expand(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Return the values of the terms, one term a row."""
         if self.levels:
             return self.values == np.arange(1, max(len(self.levels), 2))[:, None]
@@ -44,7 +44,9 @@ class Column:
             return np.zeros((1, len(blank)))
         present = self.values[~blank]
         # Taken about one of the values, so that rounding cannot make a constant column vary.
-        mean = present[0] + (present - present[0]).mean()
+        mean = present[0] + np.average(
+            present - present[0], weights=None if weights is None else weights[~blank]
+        )
         return np.array([np.where(blank, mean, self.values), blank])
 
     def blanks(self) -> np.ndarray:

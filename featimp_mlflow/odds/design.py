@@ -48,7 +48,7 @@ def build_design(inputs: Inputs, weights: np.ndarray, counts: np.ndarray) -> Des
         start = len(names)
         names += [(column.name, *term) for term in column.terms()]
         own = slice(start, len(names))
-        matrix[own] = column.expand()
+        matrix[own] = column.expand(weights)
         if not column.levels:
             # A median keeps the digits of the other rows when one is far out, and keeps zeros exact.
             sample = np.sort(matrix[start, :: 1 + len(weights) // 1000])

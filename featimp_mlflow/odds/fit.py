@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
+from threadpoolctl import threadpool_limits
 
 from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.records import OddsRecord
@@ -30,7 +31,8 @@ __all__ = ["OddsUnavailable", "check_odds_options", "fit_odds"]
 
 _FEW_GROUPS = 30
 # Profiling a term takes some tens of passes over the rows. These bound terms times work of a pass.
-_AUTO_PROFILE_WORK = 3e8
+_EVERY_TERM_WORK = 5e8
+_SEPARATING_TERMS_WORK = 2e9
 _MAX_PROFILE_WORK = 1e11
 
 
@@ -85,7 +87,12 @@ def fit_odds(
     )
     _check_fit(inputs, interval)
     units = None if groups is None else _read_groups(groups, len(X), inputs.rows)
-    weights = weights[inputs.rows]
+    # NumPy and SciPy each bring a thread pool, and the two fight over these small products.
+    with threadpool_limits(1, "blas"):
+        return _fit(inputs, weights[inputs.rows], units, interval)
+
+
+def _fit(inputs: Inputs, weights: np.ndarray, units: np.ndarray | None, interval: str) -> OddsRecord:
     if weights.min() == weights.max():
         weights = np.ones(len(weights))
     counted = are_counts(weights)
@@ -209,10 +216,10 @@ def _to_profile(likelihood: Likelihood, interval: str, separated: np.ndarray) ->
         return np.arange(0)
     terms, rows = likelihood.matrix.shape
     work = pass_work(rows, terms, 2)
-    if terms * work <= _AUTO_PROFILE_WORK:
+    if terms * work <= _EVERY_TERM_WORK:
         return np.arange(terms)
     # On a large table Wald's interval is close to the profile for all but the separating terms.
-    return np.flatnonzero(separated) if separated.sum() * work <= _AUTO_PROFILE_WORK else np.arange(0)
+    return np.flatnonzero(separated) if separated.sum() * work <= _SEPARATING_TERMS_WORK else np.arange(0)
 
 
 def _every_term(values: np.ndarray, design: Design, blank: float) -> np.ndarray:

@@ -13,10 +13,10 @@ from featimp_mlflow.odds.columns import Column, read_column
 
 MAX_COEFFICIENTS = 2000
 MAX_CELLS = 200_000_000
-# Multiplications in one pass over the rows. With more than two classes, separation is the rule and
-# takes several times the passes.
-_MAX_WORK_TWO_CLASSES = 4e10
-_MAX_WORK = 4e9
+# Multiplications in one pass over the rows. With few rows for each coefficient, separation is the
+# rule, and it takes ten times the passes.
+_MAX_WORK, _MAX_WORK_FEW_ROWS = 4e10, 3e9
+_FEW_ROWS = 25
 
 
 class OddsUnavailable(InputError):
@@ -121,10 +121,11 @@ def too_large(inputs: Inputs) -> str | None:
         return (
             f"Odds ratios need more rows than terms, but {rows:,} rows have {terms - 1:,} terms; {way_out}."
         )
+    size = terms * (classes - 1)
     if (
-        terms * (classes - 1) > MAX_COEFFICIENTS
+        size > MAX_COEFFICIENTS
         or rows * terms > MAX_CELLS
-        or pass_work(rows, terms, classes) > (_MAX_WORK_TWO_CLASSES if classes == 2 else _MAX_WORK)
+        or pass_work(rows, terms, classes) > (_MAX_WORK_FEW_ROWS if rows < _FEW_ROWS * size else _MAX_WORK)
     ):
         return (
             f"Odds ratios for {terms - 1:,} terms and {classes:,} classes on {rows:,} rows would take too "

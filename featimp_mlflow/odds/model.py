@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 from featimp_mlflow.core.labels import find_label, label_text
 from featimp_mlflow.core.records import OddsRecord
@@ -84,9 +85,7 @@ def model_odds(
         *inputs.notes,
         "These are the model's own coefficients, penalty included, so they have no interval.",
     ]
-    if not too_large(inputs) and not maximum_likelihood(
-        Likelihood(design.matrix, inputs.codes, ones, firth=False)
-    ):
+    if not too_large(inputs) and _separable(design.matrix, inputs.codes):
         notes.append(
             "The classes are separable, in full or in part, so only the model's penalty or its solver's limit "
             "keeps these odds ratios finite; trust their direction more than their size."
@@ -104,11 +103,16 @@ def model_odds(
     )
 
 
+def _separable(matrix: np.ndarray, codes: np.ndarray) -> bool:
+    with threadpool_limits(1, "blas"):
+        return maximum_likelihood(Likelihood(matrix, codes, np.ones(len(codes)), firth=False)) is None
+
+
 def _final(estimator: Any) -> Any:
     """Return the estimator that gives the decision, inside pipelines, searches and other wrappers."""
     if isinstance(estimator, Pipeline):
         return _final(estimator[-1])
-    if isinstance(estimator, _WRAPPERS) or hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+    if isinstance(estimator, _WRAPPERS) or (hasattr(estimator, "refit") and hasattr(estimator, "estimator")):
         return _final(getattr(estimator, "best_estimator_", estimator.estimator))
     return estimator
 

@@ -36,9 +36,16 @@ def maximum_likelihood(likelihood: Likelihood) -> Point | None:
 def firth_estimate(likelihood: Likelihood) -> Point | None:
     """Return the top of the penalised likelihood, or None when the terms are too collinear to start."""
     point = likelihood.at(likelihood.start())
-    # With hundreds of coefficients, the digits past a hundredth of a standard error cost seconds.
-    tolerance = 1e-16 if likelihood.size <= 200 else 1e-4
-    return point and maximise(likelihood, point, tolerance)
+    if point is None:
+        return None
+    if likelihood.size > 200:
+        # With hundreds of coefficients, the digits past a hundredth of a standard error cost seconds.
+        return maximise(likelihood, point, 1e-4)
+    top = maximise(likelihood, point, 1e-16)
+    # On a small, separable table the penalty can make several peaks, so also come in from far out.
+    far = likelihood.at(5 * top.beta) if likelihood.matrix.size <= 100_000 else None
+    other = top if far is None else maximise(likelihood, far, 1e-16)
+    return other if other.value > top.value + 1e-6 else top
 
 
 def _separates(likelihood: Likelihood, beta: np.ndarray) -> bool:

@@ -17,7 +17,7 @@ def profile(likelihood: Likelihood, top: Point, contrast: np.ndarray) -> tuple[f
     high, above = _limit(likelihood, top, contrast)
     # Starting from the nearest point already solved keeps the test on the same ridge as the interval.
     near = min((top, below, above), key=lambda point: abs(contrast @ point.beta))
-    null = _slide(likelihood, near, contrast, 0.0, 1e-8)
+    null = _slide(likelihood, near, contrast, 0.0, _precision(likelihood))
     p_value = (
         2 * ndtr(-_root_deviance(top, null)) if abs(contrast @ null.beta) <= 1e-6 * (low + high) else np.nan
     )
@@ -29,7 +29,7 @@ def _limit(likelihood: Likelihood, top: Point, contrast: np.ndarray) -> tuple[fl
     estimate = contrast @ top.beta
     inside, outside = 0.0, np.inf
     distance = Z * np.sqrt(contrast @ top.covariance @ contrast)
-    point, tolerance = top, 1e-3
+    point, tolerance, fine = top, 1e-2, _precision(likelihood)
     for _ in range(_MAX_STEPS):
         point = _slide(likelihood, point, contrast, estimate + distance, tolerance)
         distance = contrast @ point.beta - estimate
@@ -38,14 +38,14 @@ def _limit(likelihood: Likelihood, top: Point, contrast: np.ndarray) -> tuple[fl
         # Newton's step on the root deviance, which is nearly straight.
         ahead = distance + (Z - root) * root / fall if fall > 0 and root > 0 else np.inf
         gap = abs(Z - root)
-        if gap > 100 * tolerance:
+        if gap > 20 * tolerance:
             inside, outside = (distance, outside) if root < Z else (inside, distance)
         bracketed = inside <= ahead <= min(outside, 2 * distance)
         if not bracketed:
             ahead = min((inside + outside) / 2, 2 * distance)
-        if (gap < 3e-4 and tolerance < 1e-7) or abs(outside - inside) < 1e-3 * distance:
+        if (gap < 2 * np.sqrt(fine) and tolerance == fine) or abs(outside - inside) < 1e-3 * distance:
             return ahead, point
-        distance, tolerance = ahead, 1e-4 if gap > 0.2 else 1e-8
+        distance, tolerance = ahead, 1e-3 if gap > 0.3 else fine
     return np.nan, top
 
 
@@ -65,6 +65,11 @@ def _slide(
         if not halvings:
             break
     return point
+
+
+def _precision(likelihood: Likelihood) -> float:
+    """Return the log-likelihood that may be left to gain. 1e-6 puts a limit within 1e-5 standard errors."""
+    return 1e-10 if likelihood.matrix.size <= 5000 else 1e-6
 
 
 def _ridge(point: Point, contrast: np.ndarray) -> np.ndarray:

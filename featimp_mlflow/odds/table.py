@@ -5,8 +5,7 @@ import pandas as pd
 
 from featimp_mlflow.core.records import OddsRecord
 
-PER_SD = "unit too small: read it per SD"
-"""The one note that says nothing against the estimate."""
+_PER_SD = "unit too small: read it per SD"
 _LARGEST = np.log(1e12)
 
 
@@ -28,7 +27,7 @@ def odds_table(record: OddsRecord) -> pd.DataFrame:
     order = np.lexsort((np.where(ranked, -np.abs(per_sd).round(10), 0), ~ranked, intercept))
     extreme = (np.abs([coef, numbers("low"), numbers("high")]) > _LARGEST).any(axis=0) & ranked & (sd < 1)
     notes = [
-        "; ".join(filter(None, (term.note, PER_SD if small and term.level is None else "")))
+        "; ".join(filter(None, (term.note, _PER_SD if small and term.level is None else "")))
         for term, small in zip(record.terms, extreme, strict=True)
     ]
     table = pd.DataFrame(
