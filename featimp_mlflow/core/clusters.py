@@ -205,7 +205,7 @@ def _relations(sample: _Sample, labels: np.ndarray) -> list[tuple[float, np.ndar
         for own in _dependent_sets(gram[np.ix_(targets, targets)]):
             if sample.entropy[targets[own]].max() > _needed(2, n_columns):
                 found.append((0.0, targets[own]))
-    for target in targets:
+    for target in targets.tolist():
         left, used = _predictors(gram, target, n_rows)
         if left > _PREDICTED:
             continue

@@ -87,7 +87,7 @@ def model_odds(
     ]
     if not too_large(inputs) and _separable(design.matrix, inputs.codes):
         notes.append(
-            "The classes are separable, in full or in part, so only the model's penalty or its solver's limit "
+            "The classes are separable, in full or in part, so only the model's penalty or early stop "
             "keeps these odds ratios finite; trust their direction more than their size."
         )
     estimates = np.full((*coef.T.shape, 5), np.nan)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from featimp_mlflow.core.records import OddsRecord
 
-_PER_SD = "unit too small: read it per SD"
+_CAPPED = "capped at a trillion to one"
 _LARGEST = np.log(1e12)
 
 
@@ -25,11 +25,10 @@ def odds_table(record: OddsRecord) -> pd.DataFrame:
     ranked = ~intercept & ~np.isnan(per_sd)
     # Rounded, so that effects which differ only by arithmetic keep their column order.
     order = np.lexsort((np.where(ranked, -np.abs(per_sd).round(10), 0), ~ranked, intercept))
-    extreme = (np.abs([coef, numbers("low"), numbers("high")]) > _LARGEST).any(axis=0) & ranked & (sd < 1)
-    notes = [
-        "; ".join(filter(None, (term.note, _PER_SD if small and term.level is None else "")))
-        for term, small in zip(record.terms, extreme, strict=True)
-    ]
+    capped = (np.abs([coef, numbers("low"), numbers("high"), per_sd]) > _LARGEST).any(axis=0)
+    readable = ranked & (sd < 0.5) & (np.abs(per_sd) <= _LARGEST) & texts("level").isna().to_numpy()
+    caps = np.where(capped, np.where(readable, f"{_CAPPED}: read it per SD", _CAPPED), "")
+    notes = ["; ".join(filter(None, (term.note, cap))) for term, cap in zip(record.terms, caps, strict=True)]
     table = pd.DataFrame(
         {
             **{field: texts(field) for field in ("feature", "level", "reference", "outcome")},
@@ -50,5 +49,4 @@ def odds_table(record: OddsRecord) -> pd.DataFrame:
 
 
 def _ratio(log_odds: np.ndarray) -> np.ndarray:
-    """Return the odds ratios, blank past a trillion to one, where nobody can read them."""
-    return np.exp(np.where(np.abs(log_odds) <= _LARGEST, log_odds, np.nan))
+    return np.exp(log_odds.clip(-_LARGEST, _LARGEST))

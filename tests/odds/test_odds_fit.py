@@ -150,8 +150,8 @@ def test_separable_bundled_sets_give_finite_readable_values(name):
     ranked = table[table["rank"].notna()]
     assert "Firth" in record.method and "separable" in record.notes[0]
     assert set(ranked.feature) == set(X.columns[X.std() > 0])
-    assert np.isfinite(ranked[["coef", "se", "odds_ratio_per_sd", "p_value"]]).all(axis=None)
-    assert not (table[["odds_ratio", "ci_high", "odds_ratio_per_sd"]] > 1e12).any(axis=None)
+    assert np.isfinite(ranked[["coef", "se", "odds_ratio", "ci_low", "ci_high", "p_value"]]).all(axis=None)
+    assert not (table[["odds_ratio", "ci_high", "odds_ratio_per_sd"]] > 1e13).any(axis=None)
     for term in record.terms:
         if term.coef is not None:
             assert term.low < term.coef < term.high

@@ -30,11 +30,18 @@ def test_rows_rank_by_size_per_sd_with_ties_in_column_order_and_the_intercept_la
     assert list(first) == pytest.approx(np.exp([-0.3, -0.5, -0.1, -0.3]))
 
 
-def test_a_ratio_per_tiny_unit_is_blank_and_points_to_the_ratio_per_sd():
+def test_a_ratio_per_tiny_unit_is_capped_and_points_to_the_ratio_per_sd():
     row = table(("tiny", 1000.0, 0.001)).iloc[0]
     assert (row.coef, row.odds_ratio_per_sd) == pytest.approx((1000, np.e))
-    assert np.isnan([row.odds_ratio, row.ci_low, row.ci_high]).all()
-    assert "per SD" in row.note
+    assert [row.odds_ratio, row.ci_low, row.ci_high] == pytest.approx([1e12] * 3)
+    assert row.note == "capped at a trillion to one: read it per SD"
+
+
+def test_an_effect_past_the_cap_per_sd_keeps_its_rank_and_says_so():
+    result = table(("large", -40.0, 1.0), ("larger", 900.0, 1.0))
+    assert list(result.feature) == ["larger", "large"]
+    assert list(np.log10(result.odds_ratio_per_sd)) == pytest.approx([12, -12])
+    assert set(result.note) == {"capped at a trillion to one"}
 
 
 def test_a_failed_fit_gives_an_empty_table():
