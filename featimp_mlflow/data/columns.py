@@ -1,22 +1,24 @@
 """What each column of cells holds: numbers, dates, booleans or text."""
 
+import warnings
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from featimp_mlflow.core.names import some_names
 from featimp_mlflow.data import dates, numbers
-from featimp_mlflow.data.layout import Cells
+from featimp_mlflow.data.layout import NO_VALUE, Cells
 from featimp_mlflow.data.options import MARKS, ReadOptions, setting
 from featimp_mlflow.errors import InputError
 
 _BLANK = r"|\?|\\N|#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)"
 """No value, in any column."""
-NO_VALUE = r"(?i:n/?a|n\.a\.?|<na>|nan|\(?null\)?)"
 _NO_QUANTITY = rf"{NO_VALUE}|(?i:none|nil|nat|missing|unknown|n\.?d\.?|k\.a\.)|[-–—.?*_]+|0000-00-00.*"
 """No value among numbers or dates, though a level among text."""
 _PANDAS_BLANK = r"|#N/A|#N/A N/A|#NA|-?(?:NaN|nan|1\.#IND|1\.#QNAN)|<NA>|N/A|NA|NULL|None|n/a|null"
@@ -33,18 +35,28 @@ class _Ambiguous:
 
 def type_columns(cells: Cells, options: ReadOptions, verbatim: Collection[str]) -> pd.DataFrame:
     """Return the typed table. This uses up the cells, and adds to their notes."""
-    shown: dict[str, set[str]] = {"decimal": set(), "date_order": set()}
-    columns = {}
-    for name in list(cells.columns):
+    shown: dict[str, set[str]] = {"decimal": {"."} if cells.shows_point else set(), "date_order": set()}
+    point = options.decimal == "." or (options.decimal is None and cells.separator == ",")
+
+    def read(name: str) -> tuple[Any, list[str]]:
         # Popped, so that a column's text is freed as soon as it has been read.
-        column = cells.columns.pop(name)
+        column, notes = cells.columns.pop(name), list[str]()
+        column = column.cast(pa.string()) if column.type == pa.string_view() else column
         if pa.types.is_dictionary(column.type) and name not in verbatim:
-            column = _labels(column.cast(column.type.value_type).cast(pa.string()), name, cells.notes)
-        elif column.type not in (pa.string(), pa.large_string(), pa.string_view()):
-            column = column.to_pandas() if name in verbatim else _stored(column)
-        else:
-            column = _from_text(column.cast(pa.string()), name, name in verbatim, shown, cells.notes)
-        columns[name] = column
+            spelled = (column := column.cast(pa.string())).unique().drop_null()
+            values = _labels(column, spelled, _trimmed(spelled), name, notes)
+        elif column.type not in (pa.string(), pa.large_string()):
+            values = column.to_pandas() if name in verbatim else _stored(column)
+        elif (values := _plain(column, point, shown["decimal"])) is None:
+            values = _from_text(column, name, name in verbatim, shown, notes)
+        return values, notes
+
+    names, columns = list(cells.columns), {}
+    # The filter is global, so it is set here and not in each thread.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for name, (values, notes) in zip(names, pool.map(read, names), strict=True):
+            columns[name] = values
+            cells.notes += notes
     for name, column in columns.items():
         if isinstance(column, _Ambiguous):
             column = column.readings[_settle(column, name, options, shown[column.key], cells)]
@@ -73,39 +85,45 @@ def _stored(column: pa.ChunkedArray) -> Any:
     return pd.array([None if cell is None else str(cell) for cell in column.to_pylist()], dtype="str")
 
 
+def _plain(column: pa.ChunkedArray, point: bool, marks: set[str]) -> np.ndarray | None:
+    """Return a column of clean numbers at full speed, unless its mark may stand for thousands."""
+    comma = numbers.shows_mark(column, ",") and not numbers.shows_mark(column, ".")
+    if comma and pc.any(pc.match_substring(column, ".")).as_py():
+        return None
+    plain = numbers.plain_numbers(pc.replace_substring(column, ",", ".") if comma else column)
+    if plain is not None and (comma or numbers.shows_mark(column, ".")):
+        marks.add("," if comma else ".")
+        return plain
+    return plain if plain is not None and (point or plain.dtype.kind == "i") else None
+
+
 def _from_text(
     column: pa.ChunkedArray, name: str, verbatim: bool, shown: dict[str, set[str]], notes: list[str]
 ) -> Any:
     """Return a text column's values, and add to `shown` the conventions that it gives away."""
-    plain = numbers.plain_numbers(column)
-    if plain is not None:
-        if plain.dtype.kind == "i":
-            return plain
-        head = _texts(column.slice(0, 256).drop_null())
-        if (head.str.contains(".", regex=False) & ~head.str.fullmatch(numbers.EITHER)).any():
-            shown["decimal"].add(".")
-            return plain
-
-    codes, spelled = pd.factorize(_texts(column))
+    spelled = column.unique().drop_null()
     texts = _trimmed(spelled)
     present = texts[~texts.str.fullmatch(f"(?:{_BLANK}|{_NO_QUANTITY})")]
     if present.empty and texts.str.fullmatch(f"(?:{_BLANK}|{NO_VALUE})").all():
-        return np.full(len(codes), np.nan)
-    if len(present) == len(texts) and codes.min() >= 0 and texts.str.fullmatch("(?i:true|false)").all():
-        return (texts.str.lower() == "true").to_numpy()[codes]
+        return np.full(len(column), np.nan)
+    if not column.null_count and len(texts) < 9 and {text.lower() for text in texts} <= {"true", "false"}:
+        return (texts.str.lower() == "true").to_numpy()[_codes(column, spelled)]
 
-    key, (kept, readings) = "decimal", _as_numbers(present, name, verbatim, notes)
-    if not readings and not verbatim and len(present) and dates.is_date(present[:64]).all():
-        key, kept = "date_order", present
-        readings = dates.read_dates(present) if dates.is_date(present).all() else {}
+    key, kept, readings = "decimal", present, {}
+    if present[:64].str.contains("[0-9]").any():
+        kept, readings = _as_numbers(present, name, verbatim, notes)
+        if not readings and not verbatim and dates.is_date(present[:64]).all():
+            key, kept = "date_order", present
+            readings = dates.read_dates(present) if dates.is_date(present).all() else {}
     if not readings:
         if verbatim:
             return _texts(column).mask(lambda cells: cells.str.fullmatch(f"(?:{_PANDAS_BLANK})")).array
-        return _labels(column, name, notes)
+        return _labels(column, spelled, texts, name, notes)
 
     # Code -1 is an empty cell, and takes the extra last place.
     places = np.full(len(texts) + 1, -1)
     places[kept.index] = np.arange(len(kept))
+    codes = _codes(column, spelled)
     columns = {
         way: pd.api.extensions.take(values, places[codes], allow_fill=True)
         for way, values in readings.items()
@@ -165,15 +183,14 @@ def _settle(column: _Ambiguous, name: str, options: ReadOptions, shown: set[str]
     )
 
 
-def _labels(column: pa.ChunkedArray, name: str, notes: list[str]) -> Any:
-    """Return text with each level in its most frequent spelling."""
-    codes, spelled = pd.factorize(_texts(column))
-    texts = _trimmed(spelled)
+def _labels(column: pa.ChunkedArray, spelled: pa.Array, texts: pd.Series, name: str, notes: list[str]) -> Any:
+    """Return text with each level in its most frequent spelling, given its distinct cells and those trimmed."""
     texts = texts.mask(texts.str.fullmatch(f"(?:{_BLANK})"))
-    folded = texts.str.lower().str.replace(r"[\s\pZ]+", " ", regex=True)
+    folded = texts.str.lower().str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
     # In genotypes the case is the meaning: AA, Aa and aa.
     folded = folded.mask((texts.str.len() == 2) & (folded.str[:1] == folded.str[1:]), texts)
     if (levels := folded.nunique()) < texts.nunique():
+        codes = _codes(column, spelled)
         counts = (
             pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts))).groupby(texts).transform("sum")
         )
@@ -185,15 +202,21 @@ def _labels(column: pa.ChunkedArray, name: str, notes: list[str]) -> Any:
             f"which leaves {levels:,} levels."
         )
         texts = usual
-    return texts.array.take(codes, allow_fill=True)
+    if texts.equals(_texts(spelled)):
+        return _texts(column).array
+    return texts.array.take(_codes(column, spelled), allow_fill=True)
 
 
-def _texts(column: pa.ChunkedArray) -> pd.Series:
+def _codes(column: pa.ChunkedArray, spelled: pa.Array) -> np.ndarray:
+    return pc.index_in(column, spelled).fill_null(-1).to_numpy()
+
+
+def _texts(column: pa.ChunkedArray | pa.Array) -> pd.Series:
     return pd.Series(column, dtype="str")
 
 
-def _trimmed(spelled: pd.Index) -> pd.Series:
-    texts = pd.Series(spelled).str.replace("[\u200b\ufeff]", "", regex=True).str.strip()
+def _trimmed(spelled: pa.Array) -> pd.Series:
+    texts = _texts(spelled).str.replace(r"[\x00\x{200b}\x{feff}]", "", regex=True).str.strip()
     # ="007" is how an export keeps Excel from dropping the zeros.
     texts = texts.str.replace(r'^="(.*)"$', r"\1", regex=True)
     return texts if texts.str.isascii().all() else texts.str.normalize("NFC")

@@ -114,6 +114,8 @@ def _read_once(
 def _column(wanted: str, table: pd.DataFrame, source: str, key: str) -> str:
     if (name := plain_name(wanted)) in table.columns:
         return name
+    if len(alike := [column for column in table.columns if column.casefold() == name.casefold()]) == 1:
+        return alike[0]
     way_out = f"Set {key} to one of its {table.shape[1]:,} columns: {some_names(table.columns)}."
     if table.shape[1] == 1:
         way_out = f"Its only column is {some_names(table.columns)}; set data.separator if it has more."

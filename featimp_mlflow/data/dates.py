@@ -1,7 +1,5 @@
 """Dates in their usual spellings."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
@@ -49,6 +47,5 @@ def read_dates(texts: pd.Series) -> dict[str, np.ndarray]:
 
 def _parse(texts: pd.Series, layout: str) -> np.ndarray:
     codes, distinct = pd.factorize(texts, use_na_sentinel=False)
-    with warnings.catch_warnings(action="ignore"):
-        dates = pd.to_datetime(distinct, format=layout, errors="coerce", utc=True)
+    dates = pd.to_datetime(distinct, format=layout, errors="coerce", utc=True)
     return dates.tz_localize(None).as_unit("us").to_numpy()[codes]

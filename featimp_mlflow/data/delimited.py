@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -17,8 +18,8 @@ from featimp_mlflow.errors import InputError
 
 _SEPARATORS = "\t;|,"
 """A tie goes to the earlier one, since commas are also found inside numbers and text."""
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-"""Left to choose among all code pages, the library takes Western tables for Baltic or Polish ones."""
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+"""In order of trust. The library's own ranking is made for prose, and misreads tables of numbers."""
 
 
 def read_delimited(data: bytes, options: ReadOptions, source: str) -> Cells:
@@ -38,16 +39,38 @@ def read_delimited(data: bytes, options: ReadOptions, source: str) -> Cells:
     return cells
 
 
+def read_head(data: bytes, options: ReadOptions) -> tuple[str, list[str], list[pa.ChunkedArray]] | None:
+    """Return the separator, header and first cells, if a file begins as plain UTF-8 CSV with its header."""
+    data = data[: data.rfind(b"\n") + 1]
+    try:
+        if not data.endswith(data := _as_utf8(data, None, "")):
+            return None
+        separator = options.separator or _find_separator(data)
+        head = list(islice(_rows(data, separator), HEAD_ROWS))
+        if find_header([row for _, row in head], options.header_row, "") or len(head) < HEAD_ROWS // 10:
+            return None
+    except InputError:
+        return None
+    (skipped, header), lines = head[0], data.split(b"\n", head[-2][0])[:-1]
+    columns = _read_even(b"\n".join(lines), separator, skipped, len(header))
+    return None if columns is None else (separator, header, columns)
+
+
 def _as_utf8(data: bytes, encoding: str | None, source: str) -> bytes:
-    match = from_bytes(
-        data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1, preemptive_behaviour=False
-    ).best()
-    if match is None or re.search("[\0-\x08]", str(match)[:4096]):
+    allowed = [encoding] if encoding else _ENCODINGS
+    matches = from_bytes(data, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: [*allowed, match.encoding].index(match.encoding), default=None)
+    if match is None or _is_binary(str(match)[:4096]):
         raise InputError(
             f"{source} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Give a CSV, TSV, Excel "
             f"or Parquet file, or set {setting('encoding')} to its encoding, such as cp1250 or shift_jis."
         )
     return data if match.encoding == "utf_8" and not match.bom else str(match).encode()
+
+
+def _is_binary(text: str) -> bool:
+    # Fixed-width exports pad their cells with NUL, but not their header.
+    return "\0" in text.partition("\n")[0] or 100 * len(re.findall("[\1-\x08]", text)) > len(text)
 
 
 def _rows(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:

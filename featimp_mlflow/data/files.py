@@ -16,11 +16,14 @@ import pyarrow as pa
 
 from featimp_mlflow.core.names import plain_name, some_names
 from featimp_mlflow.data.columns import type_columns
+from featimp_mlflow.data.delimited import read_delimited
+from featimp_mlflow.data.large import LARGE, read_clean
 from featimp_mlflow.data.layout import Cells, check_distinct
 from featimp_mlflow.data.limits import check_memory
 from featimp_mlflow.data.options import ReadOptions
 from featimp_mlflow.errors import InputError, did_you_mean, one_line
 
+_SMALLER = "Give a file with fewer rows or columns."
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _OPENERS: dict[str, Callable[[Path], Any]] = {
@@ -117,6 +120,8 @@ def read_tables(
 
 
 def _read_cells(file: Path, options: ReadOptions) -> Cells:
+    if (cells := _read_large(file, options)) is not None:
+        return cells
     data = _read_bytes(file)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or file.suffix.lower() == ".parquet"):
         return _read_parquet(data, file.name)
@@ -124,22 +129,25 @@ def _read_cells(file: Path, options: ReadOptions) -> Cells:
         from featimp_mlflow.data.workbook import read_workbook
 
         return read_workbook(data, options, file.name)
-    from featimp_mlflow.data.delimited import read_delimited
-
     return read_delimited(data, options, file.name)
 
 
+def _read_large(file: Path, options: ReadOptions) -> Cells | None:
+    size = file.stat().st_size
+    check_memory(size, file.name, _SMALLER)
+    text = file.suffix.lower() in (".csv", ".tsv", ".txt") and os.access(file, os.R_OK)
+    return read_clean(file, options) if text and size > LARGE else None
+
+
 def _read_bytes(file: Path) -> bytes:
-    remedy = "Give a file with fewer rows or columns."
     try:
-        check_memory(file.stat().st_size, file.name, remedy)
         if (opener := _OPENERS.get(file.suffix.lower())) is None:
             return file.read_bytes()
         unpacked = io.BytesIO()
         with opener(file) as stream:
             while block := stream.read(1 << 24):
                 unpacked.write(block)
-                check_memory(unpacked.tell(), f"{file.name}, unpacked,", remedy)
+                check_memory(unpacked.tell(), f"{file.name}, unpacked,", _SMALLER)
         return unpacked.getvalue()
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(
@@ -164,7 +172,7 @@ def _read_parquet(data: bytes, source: str) -> Cells:
     try:
         file = parquet.ParquetFile(pa.BufferReader(data))
         size = 8 * file.metadata.num_rows * file.metadata.num_columns
-        check_memory(size, source, "Give a file with fewer rows or columns.")
+        check_memory(size, source, _SMALLER)
         table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} cannot be read as Parquet ({one_line(error)}). Save it again.") from error

@@ -16,6 +16,7 @@ from featimp_mlflow.errors import InputError
 
 HEAD_ROWS = 200
 """How many rows the separator and the header are judged on."""
+NO_VALUE = r"(?i:n/?a|n\.a\.?|<na>|nan|\(?null\)?)"
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
@@ -27,6 +28,8 @@ class Cells:
     columns: dict[str, pa.ChunkedArray]
     notes: list[str] = field(default_factory=list)
     separator: str | None = None
+    shows_point: bool = False
+    """Whether numbers that are no longer text had a decimal point."""
 
 
 def filled(row: Sequence[Any]) -> list[str]:
@@ -71,7 +74,7 @@ def find_header(rows: Sequence[Sequence[Any]], header_row: int | None, source: s
 
 
 def name_columns(header: Sequence[str] | None, columns: list[pa.ChunkedArray], source: str) -> Cells:
-    """Return the columns by name, without empty rows, repeats of the header, or a footer."""
+    """Return the columns by name, without empty rows, units, repeats of the header, or a footer."""
     if header is None:
         header = [f"column_{position + 1}" for position in range(len(columns))]
     named = [
@@ -86,6 +89,9 @@ def name_columns(header: Sequence[str] | None, columns: list[pa.ChunkedArray], s
     if len(named) > 1 and repeats.any():
         keep &= ~repeats
         cells.notes.append(f"Skipped {repeats.sum():,} rows of {source} that repeat its header.")
+    if keep.any() and _gives_units(cells, first := int(keep.argmax())):
+        keep[first] = False
+        cells.notes.append(f"Skipped the row of units ({some_names(_row(cells, first), 3)}) in {source}.")
     for row in _footer(cells, np.flatnonzero(keep)):
         keep[row] = False
         cells.notes.append(f"Skipped the row {_row(cells, row)[0][:60]!r} below the table in {source}.")
@@ -107,7 +113,24 @@ def check_distinct(names: Sequence[str], source: str) -> None:
 
 def is_remark(cells: Sequence[str]) -> bool:
     """Return whether a row's filled cells are one remark, such as "Source: our survey"."""
-    return len(cells) == 1 and bool(re.search(r"^#|[^\W\d].* .*\w|\d rows", cells[0]))
+    return len(cells) == 1 and bool(re.search(r"^#|^```|[^\W\d].* .*\w|\d rows", cells[0]))
+
+
+def _gives_units(cells: Cells, row: int) -> bool:
+    """Return whether a row has words such as "kg" above the numbers, and nothing that rows of data have."""
+    texts = _row(cells, row)
+    if any(_NUMBER.fullmatch(text) for text in texts):
+        return False
+    units = False
+    for column in cells.columns.values():
+        if not column[row].is_valid or not (text := str(column[row].as_py()).strip()):
+            continue
+        below = filled(column.slice(row + 1, 20).drop_null().to_pylist())
+        if len(below) >= 5 and all(_NUMBER.fullmatch(cell) for cell in below):
+            units |= not re.fullmatch(rf"{NO_VALUE}|[-?.]|#.+", text) or set(texts) == {"-"}
+        elif _holds(column, text).sum() != 1:
+            return False
+    return units
 
 
 def _footer(cells: Cells, rows: np.ndarray) -> list[int]:
@@ -131,14 +154,16 @@ def _row(cells: Cells, row: int) -> list[str]:
 def _rows_of(cells: Cells, texts: dict[str, str]) -> np.ndarray:
     """Return which rows hold these texts in these columns."""
     found = np.ones(len(next(iter(cells.columns.values()))), bool)
-    for name, text in texts.items():
+    # Typed columns first: they rule rows out at no cost.
+    for name in sorted(texts, key=lambda name: not pa.types.is_primitive(cells.columns[name].type)):
         if not found.any():
             break
-        found[found] = _holds(cells.columns[name].filter(found), text)
+        column = cells.columns[name]
+        found[found] = _holds(column if found.all() else column.filter(found), texts[name])
     return found
 
 
 def _holds(column: pa.ChunkedArray, text: str) -> np.ndarray:
-    if not pa.types.is_string(column.type):
+    if column.type not in (pa.string(), pa.large_string()):
         return column.is_null().to_numpy() & (text == "")
     return pc.equal(pc.utf8_trim_whitespace(column), text).fill_null(text == "").to_numpy()

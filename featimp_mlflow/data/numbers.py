@@ -1,5 +1,7 @@
 """Numbers as people and spreadsheets write them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,10 +9,9 @@ import pyarrow.compute as pc
 
 _UNIT = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
 _GAP = "[ \u00a0\u202f\u2009'’]"
-_CODE = r"^[+-]?0[0-9xX][0-9a-fA-F]*$|^[0-9]{19,}$"
+_CODE = r"^0[0-9]+$|^0[xX][0-9a-fA-F]+$|^[0-9]{19,}$"
 """Digits that a number would not keep: 007, or a key too long for 64 bits."""
-EITHER = r"-?(?:0|[1-9]\d{0,2}(?:[.,]\d{3})?)"
-"""A number that does not show which mark is the decimal one."""
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def _grammar(decimal: str, thousands: str) -> str:
@@ -28,19 +29,35 @@ def plain_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
     for kind in (pa.int64(), pa.float64()):
         try:
             # A cast fails slowly, so it is tried on a few cells first.
-            column.slice(0, 64).cast(kind)
-            numbers = column.cast(kind).to_numpy()
+            _blanked(column[:64]).cast(kind)
+            numbers = (column := _blanked(column)).cast(kind).to_numpy()
         except pa.ArrowInvalid:
             continue
-        whole = kind == pa.int64() or not np.any(
-            numbers[:64] != np.floor(numbers[:64]), where=~np.isnan(numbers[:64])
-        )
-        if whole and pc.any(pc.match_substring_regex(column, _CODE)).as_py():
+        if not (np.abs(np.modf(numbers[:64])[0]) > 0).any() and _any_code(column):
             return None
         # With blanks they become floats, which hold no more than 53 bits.
-        rounded = kind == pa.int64() and column.null_count and (np.abs(numbers) > 2**53).any()
+        rounded = kind == pa.int64() and column.null_count and (np.abs(numbers) >= 2**53).any()
         return None if rounded else numbers
     return None
+
+
+def shows_mark(column: pa.ChunkedArray, mark: str) -> bool:
+    """Return whether plain numbers begin with one where, unlike in 1.234, the mark must be the decimal one."""
+    return any(cell and mark in cell and not _THOUSANDS.fullmatch(cell) for cell in column[:256].to_pylist())
+
+
+def _blanked(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Empty the commonest spellings of a blank, which then cost a column of numbers no speed."""
+    blank = pc.is_in(column, pa.array(["NA", "?", " "]))
+    return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
+
+
+def _any_code(column: pa.ChunkedArray) -> bool:
+    # The pattern is slow, and these two tests rule out nearly every cell.
+    lengths = pc.binary_length(column)
+    zero = pc.and_(pc.starts_with(column, "0"), pc.greater(lengths, 1))
+    suspects = column.filter(pc.or_(zero, pc.greater(lengths, 18)))
+    return bool(pc.any(pc.match_substring_regex(suspects, _CODE)).as_py())
 
 
 def bare_numbers(texts: pd.Series) -> pd.Series:
@@ -61,7 +78,7 @@ def is_number(bare: pd.Series, decimal: str | None = None) -> pd.Series:
 
 def has_codes(bare: pd.Series) -> bool:
     """Return whether the digits are labels, which reading them as numbers would change."""
-    return bool(bare.str.contains(_CODE + r"|^[0-9]{17,}$").any())
+    return bool(bare.str.contains(_CODE + r"|^[0-9]{16,}$").any())
 
 
 def parse_numbers(bare: pd.Series, decimal: str) -> np.ndarray:

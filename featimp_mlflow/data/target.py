@@ -6,7 +6,7 @@ import pandas as pd
 from featimp_mlflow.core.labels import find_label, label_text
 from featimp_mlflow.core.names import some_names
 from featimp_mlflow.core.problem import Task
-from featimp_mlflow.data.columns import NO_VALUE
+from featimp_mlflow.data.layout import NO_VALUE
 from featimp_mlflow.data.numbers import bare_numbers, is_number, stray_text
 from featimp_mlflow.data.spec import DataSpec
 from featimp_mlflow.errors import InputError, did_you_mean

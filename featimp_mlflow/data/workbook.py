@@ -20,7 +20,7 @@ def read_workbook(data: bytes, options: ReadOptions, source: str) -> Cells:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheet = _choose_sheet(book, options.sheet, source)
-        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(
             f"{source} cannot be read as a workbook ({one_line(error)}). Save it again, without a password."
@@ -50,7 +50,10 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None, source: str)
     ]
     if len(shown) < 2:
         return (shown or names)[0]
-    sizes = {name: (sheet := book.get_sheet_by_name(name)).height * sheet.width for name in shown}
+    sizes = {
+        name: (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height * sheet.width
+        for name in shown
+    }
     # A cover or a list of codes is far smaller than the table that it goes with.
     tables = [name for name in shown if 5 * sizes[name] >= max(sizes.values())]
     if len(tables) > 1:
