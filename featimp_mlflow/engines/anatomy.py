@@ -70,3 +70,17 @@ def selected(selector: Any, names: Any, count: int) -> np.ndarray:
         return np.arange(count)[selector]
     keys = np.atleast_1d(selector)
     return np.arange(count)[keys if keys.dtype == bool else keys.astype(int)]
+
+
+def branches(step: Any, X: Any) -> list[tuple[Any, Any, np.ndarray]]:
+    """Return a ColumnTransformer's branches on X, the remainder last: transformer, selector and positions.
+
+    A selector that is a function has been called. One that names a missing column raises LookupError.
+    """
+    found, unused = [], np.ones(X.shape[1], dtype=bool)
+    for _, inner, given in step.transformers:
+        selector = given(X) if callable(given) else given
+        columns = selected(selector, getattr(X, "columns", None), X.shape[1])
+        unused[columns] = False
+        found.append((inner, selector, columns))
+    return [*found, (step.remainder, None, np.flatnonzero(unused))]

@@ -122,7 +122,7 @@ def choose_engine(
 def _obstacle(rest: Any) -> str:
     if kind(rest) == "Pipeline":
         return f"a Pipeline whose {type(rest.steps[0][1]).__name__} step may mix columns"
-    return type(rest).__name__
+    return type(rest.estimator if kind(rest) == "NumberedClasses" else rest).__name__
 
 
 def _module(family: str) -> Shortcut:

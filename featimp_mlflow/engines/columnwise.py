@@ -24,6 +24,8 @@ def is_columnwise(step: Any) -> bool:
     """Tell whether every output column of an unfitted step is known to depend on one input column."""
     if step is None or isinstance(step, str):
         return True
+    if getattr(step, "_sklearn_output_config", {}).get("transform") == "polars":  # no engine reads it
+        return False
     match kind(step):
         case "Pipeline":
             return all(is_columnwise(inner) for _, inner in step.steps)

@@ -33,7 +33,7 @@ def prepared(model: Any, seed: int) -> Any:
     """Return a clone that gives the same fit every time, on one thread, and prints nothing."""
     if isinstance(model, type):
         raise InputError(f"the model is the class {model.__name__}. Pass an instance: {model.__name__}().")
-    if not all(hasattr(model, method) for method in ("get_params", "fit", "predict")):
+    if not (hasattr(model, "get_params") and hasattr(model, "fit") and "predict" in responses(model)):
         raise InputError(
             f"the model is a {type(model).__name__}, which lacks get_params, fit or predict. "
             "Pass a scikit-learn classifier or regressor, or a Pipeline that ends in one."
@@ -198,6 +198,9 @@ def _expendable(X: Table) -> Table:
 
 def responses(model: Any) -> frozenset[Response]:
     """Return the kinds of prediction that the model offers."""
+    final = final_estimator(model)
+    if kind(final).startswith("Stacking") and final.final_estimator is None:  # it shows none until fitted
+        return frozenset(_RESPONSES if kind(final) == "StackingClassifier" else _RESPONSES[:1])
     return frozenset(name for name in _RESPONSES if hasattr(model, name))
 
 

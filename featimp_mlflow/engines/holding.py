@@ -39,7 +39,7 @@ def held(X: Table, values: dict[int, Any]) -> Table:
             cell = pd.Series([value], dtype=X.dtypes.iloc[j])
             X.isetitem(j, cell.repeat(len(X)).set_axis(X.index))
         return X
-    X = X.copy()
+    X = X.tocsr(copy=True) if sparse.issparse(X) else X.copy()
     if sparse.issparse(X):
         X.data[np.isin(X.indices, list(values))] = 0
         X.eliminate_zeros()

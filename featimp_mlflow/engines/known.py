@@ -31,7 +31,7 @@ def _all_equal(column: Any, value: Any) -> bool:
     return not column.hasnans and bool(column.isin([value]).all())
 
 
-def ignores_constants(model: Any) -> bool:
+def ignores_constants(model: Any, rows: int) -> bool:
     """Tell whether removing a constant column leaves a model's predictions as they are."""
     name = kind(model)
     if name in {"LinearRegression", "Ridge", "RidgeClassifier", *LASSOS}:
@@ -40,17 +40,18 @@ def ignores_constants(model: Any) -> bool:
         return model.kernel == "rbf" and not isinstance(model.gamma, str)
     if name in ("KNeighborsClassifier", "KNeighborsRegressor"):
         return model.metric in ("minkowski", "euclidean", "manhattan")
-    return is_greedy_booster(model)
+    return is_greedy_booster(model, rows)
 
 
-def is_greedy_booster(model: Any) -> bool:
+def is_greedy_booster(model: Any, rows: int) -> bool:
     """Tell whether a model that samples no columns takes each best split, whatever else is on offer."""
     name = kind(model)
     if name == "NumberedClasses":
-        return is_greedy_booster(model.estimator)
+        return is_greedy_booster(model.estimator, rows)
     if name.startswith("LGBM"):
         at_random = {"extra_trees", "extra_tree", "linear_tree", "linear_trees"}
-        return not at_random & model.get_params().keys()
+        # From 10,000 rows on, it bundles sparse columns that clash, so an unused one can change the others.
+        return rows < 10_000 and not at_random & model.get_params().keys()
     if name.startswith("XGB"):  # the exact method grows splits that it later prunes
         return model.booster in (None, "gbtree") and model.tree_method in (None, "auto", "hist")
     return name in HISTOGRAM_BOOSTERS
@@ -62,7 +63,7 @@ def unused_columns(fitted: Any, count: int) -> np.ndarray:
     if name == "NumberedClasses":
         return unused_columns(fitted.estimator_, count)
     if name in LASSOS:
-        return fitted.coef_ == 0
+        return (fitted.coef_ == 0) & (fitted.n_iter_ < fitted.max_iter)
     if name.startswith("LGBM"):
         return fitted.booster_.feature_importance("split") == 0
     if name.startswith("XGB"):

@@ -8,10 +8,20 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from featimp_mlflow.core.problem import Columns, Predictions, Problem, Response, Table, take_rows
-from featimp_mlflow.engines.anatomy import is_skipped, kind, wrapped
+from featimp_mlflow.core.problem import (
+    Columns,
+    Fold,
+    Predictions,
+    Problem,
+    Response,
+    Table,
+    take_columns,
+    take_rows,
+)
+from featimp_mlflow.engines.anatomy import is_skipped, kind, parts, wrapped
 from featimp_mlflow.engines.columnwise import NO_FEATURE, is_columnwise, trace
 from featimp_mlflow.engines.estimators import quiet
+from featimp_mlflow.engines.pieces import in_pieces
 from featimp_mlflow.engines.removal import can_remove
 from featimp_mlflow.engines.standardize import standardized
 
@@ -69,7 +79,7 @@ class Layout:
     """The small part of a fold that outlives its tables."""
 
     head: Steps
-    """Fitted. A fold from the lean path has only the target transformations."""
+    """Fitted. On a lean fold, only the target transformations are."""
     origins: np.ndarray
     """For each column that the head puts out, the position of its feature."""
     n_features: int
@@ -121,36 +131,58 @@ class FoldData:
 
 
 def fit_head(recipe: Recipe, problem: Problem, fold: int, *, lean: bool = False) -> FoldData:
-    """Fit the head on a fold's training rows. With `lean`, plain scaling may bypass scikit-learn."""
-    rows = problem.folds[fold]
+    """Fit the head on a fold's training rows.
+
+    With `lean`, it may save time and memory by giving the same columns only to rounding, in another order.
+    """
+    X, rows = problem.X, problem.folds[fold]
     y, weights = problem.y[rows.train], None if problem.weights is None else problem.weights[rows.train]
-    steps = recipe.head
     head: Steps = []
+    targets = []  # what each transformer is fitted against
     with quiet():
-        transformers = [step for _, step in steps if not is_target_step(step)]
-        if lean and (ready := standardized(transformers, problem.X, rows)):
-            train, test, origins = ready
-            steps = [(name, step) for name, step in steps if is_target_step(step)]
-        else:
-            train, test = take_rows(problem.X, rows.train), take_rows(problem.X, rows.test)
-            origins, lean = np.arange(problem.X.shape[1]), False
-        for name, step in steps:
+        for name, step in recipe.head:
             if is_target_step(step):
                 step, y = _fit_target(step, y)
             else:
                 step = clone(step)
-                train = step.fit_transform(train, y)  # not fit, then transform: a target encoder cross-fits
-                test = step.transform(test)
-                origins = trace(step, origins)
-                if len(origins) != train.shape[1]:
-                    raise RuntimeError(f"step {name!r} gave {train.shape[1]} columns, not {len(origins)}")
+                targets.append(y)
             head.append((name, step))
+        steps = [step for _, step in head if not is_target_step(step)]
+
+        def fit_piece(piece: list[Any], columns: np.ndarray) -> tuple[Table, Table, np.ndarray]:
+            piece = [clone(step, safe=False) for step in piece]
+            return _fit_steps(piece, targets, take_columns(X, columns), rows, columns)
+
+        lean = lean and not any(map(_selects_by_values, parts(steps)))
+        ready = (standardized(steps, X, rows) or in_pieces(steps, X, fit_piece)) if lean else None
+        train, test, origins = ready or _fit_steps(steps, targets, X, rows, np.arange(X.shape[1]))
     if sparse.issparse(train):
         train, test = train.tocsr(), test.tocsr()
-    elif not isinstance(train, np.ndarray) and not hasattr(train, "iloc"):  # set_output(transform="polars")
-        train, test = train.to_pandas(), test.to_pandas()
-    layout = Layout(head, origins, problem.X.shape[1], len(rows.test), _prior(problem, rows.train, weights))
-    return FoldData(layout, train, test, y, weights, lean)
+    layout = Layout(head, origins, X.shape[1], len(rows.test), _prior(problem, rows.train, weights))
+    return FoldData(layout, train, test, y, weights, lean=ready is not None)
+
+
+def _selects_by_values(step: Any) -> bool:
+    """A user's selector function may read the cells, so it must see the training rows alone."""
+    selectors = (
+        [selector for _, _, selector in step.transformers] if kind(step) == "ColumnTransformer" else []
+    )
+    return any(callable(selector) and not kind(selector) for selector in selectors)
+
+
+def _fit_steps(
+    steps: list[Any], targets: list[np.ndarray], X: Table, rows: Fold, origins: np.ndarray
+) -> tuple[Table, Table, np.ndarray]:
+    train, test = take_rows(X, rows.train), take_rows(X, rows.test)
+    for step, y in zip(steps, targets, strict=True):
+        if is_skipped(step):
+            continue
+        train = step.fit_transform(train, y)  # not fit, then transform: a target encoder cross-fits
+        test = step.transform(test)
+        origins = trace(step, origins)
+        if len(origins) != train.shape[1]:
+            raise RuntimeError(f"{type(step).__name__} gave {train.shape[1]} columns, not {len(origins)}")
+    return train, test, origins
 
 
 def _fit_target(wrapper: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:

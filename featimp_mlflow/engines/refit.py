@@ -2,7 +2,9 @@
 
 import copy
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -24,13 +26,30 @@ from featimp_mlflow.core.problem import (
 )
 from featimp_mlflow.engines import known
 from featimp_mlflow.engines.anatomy import kind, parts
-from featimp_mlflow.engines.estimators import fit_in_place, fit_model, quiet, respond
+from featimp_mlflow.engines.boosting import Boosted, can_resume
+from featimp_mlflow.engines.chunks import size_in_bytes
+from featimp_mlflow.engines.estimators import fit_in_place, fit_model, respond
 from featimp_mlflow.engines.holding import held, typical
 from featimp_mlflow.engines.recipe import FoldData, Recipe, Steps, distinct, is_target_step, stacked
 from featimp_mlflow.engines.removal import narrowed
 
-_WIDE = 100
-"""From this many columns on, a booster leaves enough of them unused to repay a base fit in each worker."""
+# A booster's subsets come out the same to the bit with or without its base at hand. So a worker fits one
+# only when that is likely to pay: it has been asked for several subsets of the fold, and more are to come.
+_ASKED_BEFORE_BASE = 2
+_FEATURES_TO_RESUME = 16
+_FEATURES_TO_SKIP = 100
+
+TakeAway = Callable[[Table], Table]
+
+
+@dataclass(frozen=True)
+class _Base:
+    gone: Columns
+    needs: frozenset[Response]
+    predictions: Predictions
+    unused: np.ndarray
+    """A mask of the columns that it is known not to use."""
+    boosted: Boosted | None
 
 
 class Refit:
@@ -40,7 +59,8 @@ class Refit:
         self._recipe, self._problem, self._fold, self._data = recipe, problem, fold, data
         self._layout = data.layout
         self._train, self._test = data.X_train, data.X_test
-        self._bases: dict[tuple[Columns, frozenset[Response]], tuple[Predictions, np.ndarray]] = {}
+        self._base: _Base | None = None
+        self._asked: Counter[Columns] = Counter()
         self._lock = threading.Lock()
         self._validated = False
 
@@ -50,7 +70,9 @@ class Refit:
     @property
     def nbytes(self) -> int:
         """The memory that it keeps alive."""
-        return _nbytes(self._train) + _nbytes(self._test)
+        if hasattr(self._train, "iloc"):
+            return int(self._train.memory_usage().sum() + self._test.memory_usage().sum())
+        return size_in_bytes(self._train, self._test)
 
     def predict(
         self, subsets: Sequence[Columns], needs: frozenset[Response], gone: Columns = ()
@@ -63,41 +85,55 @@ class Refit:
         taken = self._layout.columns_of(subset) & ~before
         if self._layout.leaves_nothing(before | taken):
             return self._layout.no_skill(needs)
-        if self._changes_nothing(taken, needs, gone):
-            return {name: values.copy() for name, values in self._base(needs, gone)[0].items()}
-        return self._respond(*self._fit(before | taken), needs)
+        inert = not taken.any() or self._inert[taken].all()
+        base = self._base_for(gone, needs, required=inert or self._wants_base(gone))
+        if base and (inert or base.unused[taken].all()):
+            return {name: values.copy() for name, values in base.predictions.items()}
+        model, take_away = self._plan(before | taken)
+        fit = partial(self._fit, take_away)
+        model = base.boosted.resume(model, ~taken[~before], fit) if base and base.boosted else fit(model)
+        return self._respond(model, take_away, needs)
 
-    def _changes_nothing(self, taken: np.ndarray, needs: frozenset[Response], gone: Columns) -> bool:
-        if not taken.any() or not (taken & ~self._inert).any():
+    def _wants_base(self, gone: Columns) -> bool:
+        if not self._reports_unused:
+            return False
+        # A lasso's refit equals its base only to the solver's tolerance, so every worker must ask.
+        if kind(self._recipe.rest) in known.LASSOS:
             return True
-        rest = self._recipe.rest
-        # A booster's refit equals its base to the bit, so results do not depend on who holds the base.
-        # A lasso's only equals it to the solver's tolerance, so a lasso always asks.
-        worth_asking = kind(rest) in known.LASSOS or (
-            self._reports_unused and ((gone, needs) in self._bases or len(taken) >= _WIDE)
-        )
-        return self._recipe.removes and worth_asking and bool(self._base(needs, gone)[1][taken].all())
+        self._asked[gone] += 1
+        enough = _FEATURES_TO_RESUME if can_resume(self._recipe.rest) else _FEATURES_TO_SKIP
+        return self._asked[gone] > _ASKED_BEFORE_BASE and self._layout.n_features - len(gone) >= enough
 
-    def _base(self, needs: frozenset[Response], gone: Columns) -> tuple[Predictions, np.ndarray]:
-        """Return the base's predictions and a mask of the columns that it does not use."""
+    def _base_for(self, gone: Columns, needs: frozenset[Response], *, required: bool) -> _Base | None:
         with self._lock:
-            if (gone, needs) not in self._bases:
-                unused = self._layout.columns_of(gone)
-                model, take_away = self._fit(unused)
+            if self._base and (self._base.gone, self._base.needs) == (gone, needs):
+                return self._base
+            if not required:
+                return None
+            unused = self._layout.columns_of(gone)
+            kept = ~unused
+            model, take_away = self._plan(unused)
+            fit, boosted = partial(self._fit, take_away), None
+            if self._recipe.removes and can_resume(model):
+                boosted = Boosted(model, fit)
+                unused[kept] = boosted.unused
+            else:
+                model = fit(model)
                 if self._reports_unused:
-                    kept = ~unused
                     unused[kept] = known.unused_columns(model, int(kept.sum()))
-                self._bases = {(gone, needs): (self._respond(model, take_away, needs), unused)}
-            return self._bases[gone, needs]
+            self._base = _Base(gone, needs, self._respond(model, take_away, needs), unused, boosted)
+            return self._base
 
     @cached_property
     def _reports_unused(self) -> bool:
         rest = self._recipe.rest
-        return self._recipe.removes and (kind(rest) in known.LASSOS or known.is_greedy_booster(rest))
+        return self._recipe.removes and (
+            kind(rest) in known.LASSOS or known.is_greedy_booster(rest, self._train.shape[0])
+        )
 
     @cached_property
     def _inert(self) -> np.ndarray:
-        if self._recipe.removes and not known.ignores_constants(self._recipe.rest):
+        if self._recipe.removes and not known.ignores_constants(self._recipe.rest, self._train.shape[0]):
             return np.zeros(self._train.shape[1], dtype=bool)
         return known.constant_columns(self._train, self._test)
 
@@ -113,26 +149,24 @@ class Refit:
             )
         )
 
-    def _fit(self, taken: np.ndarray) -> tuple[Any, Callable[[Table], Table]]:
-        """Fit the rest without these columns. Also return the function that takes them from a table."""
-        take_away: Callable[[Table], Table]
+    def _plan(self, taken: np.ndarray) -> tuple[Any, TakeAway]:
+        """Return the rest, to be fitted without these columns, and what takes them from a table."""
+        rest = self._recipe.rest
         if not taken.any():
-            model, take_away = clone(self._recipe.rest), _unchanged
-        elif self._recipe.removes:
-            keep = np.flatnonzero(~taken)
-            model = narrowed(self._recipe.rest, getattr(self._train, "columns", None), len(taken), keep)
-            take_away = partial(_kept, keep)
-        else:
-            model = clone(self._recipe.rest)
-            take_away = partial(_held, typical(self._train, np.flatnonzero(taken).tolist()))
-        with quiet(), config_context(assume_finite=self._finite, skip_parameter_validation=self._validated):
+            return clone(rest), _unchanged
+        if not self._recipe.removes:
+            return clone(rest), partial(held, values=typical(self._train, np.flatnonzero(taken).tolist()))
+        keep = np.flatnonzero(~taken)
+        model = narrowed(rest, getattr(self._train, "columns", None), len(taken), keep)
+        return model, partial(_kept, keep)
+
+    def _fit(self, take_away: TakeAway, model: Any) -> Any:
+        with config_context(assume_finite=self._finite, skip_parameter_validation=self._validated):
             model = fit_in_place(model, take_away(self._train), self._data.y_train, self._data.weights)
         self._validated = True
-        return model, take_away
+        return model
 
-    def _respond(
-        self, model: Any, take_away: Callable[[Table], Table], needs: frozenset[Response]
-    ) -> Predictions:
+    def _respond(self, model: Any, take_away: TakeAway, needs: frozenset[Response]) -> Predictions:
         return self._layout.in_target_units(
             respond(model, take_away(self._test), needs, self._problem.classes)
         )
@@ -149,7 +183,8 @@ class Refit:
 
             dummy = DummyRegressor() if problem.task == "regression" else DummyClassifier()
             return fit_model(dummy, self._train, problem.y[rows.train], self._data.weights), X_test
-        model, take_away = self._fit(taken)
+        model, take_away = self._plan(taken)
+        model = self._fit(take_away, model)
         steps: Steps = list(model.steps) if kind(model) == "Pipeline" else [(self._recipe.name, model)]
         if taken.any():
             steps.insert(0, ("ablation", FunctionTransformer(take_away)))
@@ -179,18 +214,4 @@ def _unchanged(X: Table) -> Table:
 
 
 def _kept(keep: np.ndarray, X: Table) -> Table:
-    return take_columns(_as_fitted(X), keep)
-
-
-def _held(values: dict[int, Any], X: Table) -> Table:
-    return held(_as_fitted(X), values)
-
-
-def _as_fitted(X: Table) -> Table:
-    return X.tocsr() if sparse.issparse(X) else X
-
-
-def _nbytes(X: Table) -> int:
-    if sparse.issparse(X):
-        return int(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes)
-    return int(X.memory_usage().sum() if hasattr(X, "iloc") else X.nbytes)
+    return take_columns(X.tocsr() if sparse.issparse(X) else X, keep)

@@ -1,15 +1,17 @@
 """A model for some of a table's columns, which is fitted on them and asks for no others."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from featimp_mlflow.core.problem import Table, take_columns, take_rows
-from featimp_mlflow.engines.anatomy import by_name, is_skipped, kind, selected
+from featimp_mlflow.core.problem import Table, take_columns
+from featimp_mlflow.engines.anatomy import branches, by_name, is_skipped, kind
 from featimp_mlflow.engines.columnwise import NO_FEATURE, is_columnwise, trace
 from featimp_mlflow.engines.estimators import quiet
 from featimp_mlflow.engines.holding import PutBack, held, typical
@@ -41,13 +43,22 @@ def restrict(model: Any, X: Table, keep: Sequence[int]) -> Any:
 
 
 def _template(X: Table, keep: np.ndarray) -> Table:
-    row = held(take_rows(X, np.arange(1)), typical(X, range(X.shape[1])))
-    if not hasattr(row, "iloc"):
-        return row
-    row = row.reset_index(drop=True)
-    for j, dtype in enumerate(row.dtypes):
-        if dtype == "category" and j in keep:  # the caller supplies this column, levels and all
-            row.isetitem(j, row.iloc[:, j].astype(object))
+    """Return one row with a constant for each missing column. It is logged with the model."""
+    values = typical(X, np.setdiff1d(np.arange(X.shape[1]), keep).tolist())
+    if sparse.issparse(X):
+        return type(X)((1, X.shape[1]))
+    for j, value in values.items():
+        if isinstance(value, str) and np.sum(np.asarray(take_columns(X, [j]) == value)) <= max(
+            1, len(X) / 100
+        ):
+            # A rare text may be somebody's name. Its outline is enough for a step that parses it.
+            values[j] = re.sub(r"\d", "1", re.sub(r"[^\W\d]", "x", value))
+    if not hasattr(X, "iloc"):
+        return held(np.zeros_like(X[:1]), values)
+    row = pd.DataFrame(0, index=[0], columns=X.columns)
+    for j, value in values.items():
+        dtype = X.dtypes.iloc[j]
+        row.isetitem(j, pd.Series([value], dtype="category" if dtype == "category" else dtype))
     return row
 
 
@@ -61,7 +72,8 @@ def _rewritten(model: Any, X: Table, keep: np.ndarray) -> Any:
     if name == "ColumnTransformer":
         return _rewritten_branches(model, X, keep)
     if name == "PutBack":
-        return model.set_params(keep=tuple(model.keep[j] for j in keep))
+        places = np.array(model.keep)[keep]
+        return PutBack(_template(model.transform(X), places), tuple(places.tolist()))
     if name in WRAPPERS or name == "FeatureUnion":
         return _rewritten_members(model, X, keep)
     if not name:
@@ -88,8 +100,6 @@ def _rewritten_steps(steps: list[tuple[str, Any]], X: Table, keep: np.ndarray) -
     head = (name, _rewritten(clone(first, safe=False), X, keep))
     if all(takes_any_width(step, paired=False) for _, step in later) or _same_output(first, X, keep):
         return [head, *later]
-    if kind(first) == "PutBack":
-        return [head, *later]
     if not is_columnwise(first) or (np.diff(keep) < 0).any():
         raise _NeedsEveryColumn
     # A later step addresses this one's output, and only a fit shows what that looks like.
@@ -105,49 +115,34 @@ def _rewritten_steps(steps: list[tuple[str, Any]], X: Table, keep: np.ndarray) -
     return [head, *_rewritten_steps(later, output, np.flatnonzero(np.isin(origins, [*keep, NO_FEATURE])))]
 
 
-def _branch_columns(step: Any, X: Table) -> list[tuple[Any, np.ndarray]]:
-    """Return each branch's selector, called if it is a function, and the positions that it picks."""
-    selectors = [selector(X) if callable(selector) else selector for _, _, selector in step.transformers]
-    try:
-        return [
-            (selector, selected(selector, getattr(X, "columns", None), X.shape[1])) for selector in selectors
-        ]
-    except LookupError as error:  # the fit will name the missing column
-        raise _NeedsEveryColumn from error
-
-
 def _same_output(step: Any, X: Table, keep: np.ndarray) -> bool:
-    """Tell whether a step is a ColumnTransformer that reads none of the missing columns."""
-    return (
+    """Tell whether a step puts the missing columns back, or reads none of them."""
+    return kind(step) == "PutBack" or (
         kind(step) == "ColumnTransformer"
-        and step.remainder == "drop"
-        and hasattr(X, "iloc")
-        and all(
-            inner == "drop" or np.isin(columns, keep).all()
-            for (_, inner, _), (_, columns) in zip(step.transformers, _branch_columns(step, X), strict=True)
-        )
+        and hasattr(X, "iloc")  # an array's made-up names, such as x3, would shift
+        and not (np.diff(keep) < 0).any()
+        and all(inner == "drop" or np.isin(columns, keep).all() for inner, _, columns in branches(step, X))
     )
 
 
 def _rewritten_branches(step: Any, X: Table, keep: np.ndarray) -> Any:
+    try:
+        *found, (_, _, remaining) = branches(step, X)
+    except LookupError as error:  # the fit will name the missing column
+        raise _NeedsEveryColumn from error
     position = {old: new for new, old in enumerate(keep.tolist())}
-    unused = np.ones(X.shape[1], dtype=bool)
-    branches = []
-    for (name, inner, given), (selector, columns) in zip(
-        step.transformers, _branch_columns(step, X), strict=True
-    ):
-        unused[columns] = False
+    rewritten = []
+    for (name, _, given), (inner, selector, columns) in zip(step.transformers, found, strict=True):
         stays = np.isin(columns, keep)
         left = [X.columns[j] if by_name(selector) else position[j] for j in columns[stays].tolist()]
         if left:
-            inner = _rewritten(inner, take_columns(X, columns), np.flatnonzero(stays))
+            inner = _rewritten(clone(inner, safe=False), take_columns(X, columns), np.flatnonzero(stays))
         # An emptied branch stays, so that a search grid can still name it. A scalar asks for one dimension.
         selector = left[0] if left and np.isscalar(selector) else left
-        branches.append((name, inner, given if kind(given) == "make_column_selector" else selector))
-    remaining = np.flatnonzero(unused)
-    if (left_over := np.searchsorted(remaining, keep[unused[keep]])).size:
+        rewritten.append((name, inner, given if kind(given) == "make_column_selector" else selector))
+    if (left_over := np.searchsorted(remaining, keep[np.isin(keep, remaining)])).size:
         step.set_params(remainder=_rewritten(step.remainder, take_columns(X, remaining), left_over))
-    return step.set_params(transformers=branches)
+    return step.set_params(transformers=rewritten)
 
 
 def _rewritten_members(model: Any, X: Table, keep: np.ndarray) -> Any:

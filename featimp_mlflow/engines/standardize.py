@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from featimp_mlflow.core.problem import Fold, Table
-from featimp_mlflow.engines.anatomy import is_skipped, kind, selected
+from featimp_mlflow.engines.anatomy import branches, is_skipped, kind
+from featimp_mlflow.engines.chunks import row_chunks
+from featimp_mlflow.engines.pieces import Matrices
 
 _Plan = tuple[np.ndarray, np.ndarray]
 """For each output column: its position in the table, and whether it is standardized."""
 
-_ROWS_AT_ONCE = 4096
 
-
-def standardized(steps: list[Any], X: Table, fold: Fold) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+def standardized(steps: list[Any], X: Table, fold: Fold) -> Matrices | None:
     """Return the training rows, test rows and origins that the steps would give, or None if in doubt."""
     if not (isinstance(X, np.ndarray) or hasattr(X, "iloc")):
-        return None
-    dtypes = set(X.dtypes) if hasattr(X, "iloc") else {X.dtype}
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return None
     plan = _chain(steps, (np.arange(X.shape[1]), np.zeros(X.shape[1], dtype=bool)), X)
     if plan is None or not len(plan[0]):
         return None
     columns, scaled = plan
+    dtypes = set(X.dtypes.iloc[columns]) if hasattr(X, "iloc") else {X.dtype}
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
     train, test = _gathered(X, columns, fold)
     n, eps = len(train), np.finfo(float).eps
     mean = train.mean(axis=0)
@@ -57,7 +57,7 @@ def _after(step: Any, plan: _Plan, X: Table | None) -> _Plan | None:
     match kind(step):
         case "Pipeline":
             return _chain([inner for _, inner in step.steps], plan, X)
-        case "SimpleImputer" if step.missing_values is np.nan and step.strategy in ("mean", "median"):
+        case "SimpleImputer" if str(step.missing_values) == "nan" and step.strategy in ("mean", "median"):
             return plan
         case "StandardScaler" if step.with_mean and step.with_std:
             return columns, np.ones_like(scaled)
@@ -67,19 +67,12 @@ def _after(step: Any, plan: _Plan, X: Table | None) -> _Plan | None:
 
 
 def _branches(step: Any, X: Table) -> _Plan | None:
-    names, count = getattr(X, "columns", None), X.shape[1]
     try:
-        branches = [
-            (inner, selected(selector(X) if callable(selector) else selector, names, count))
-            for _, inner, selector in step.transformers
-        ]
-    except LookupError:  # scikit-learn's message names the missing column
+        found = branches(step, X)
+    except LookupError:  # scikit-learn's message will name the missing column
         return None
-    unused = np.ones(count, dtype=bool)
-    for _, columns in branches:
-        unused[columns] = False
     plans = []
-    for inner, columns in [*branches, (step.remainder, np.flatnonzero(unused))]:
+    for inner, _, columns in found:
         if len(columns) and inner != "drop":
             if (plan := _chain([inner], (columns, np.zeros(len(columns), dtype=bool)), None)) is None:
                 return None
@@ -93,9 +86,8 @@ def _gathered(X: Table, columns: np.ndarray, fold: Fold) -> list[np.ndarray]:
         whole = np.array_equal(columns, np.arange(X.shape[1]))
         tables = [np.empty((len(rows), len(columns))) for rows in sides]
         for table, rows in zip(tables, sides, strict=True):
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                block = X[rows[start : start + _ROWS_AT_ONCE]]
-                table[start : start + _ROWS_AT_ONCE] = block if whole else block[:, columns]
+            for chunk in row_chunks(len(rows), X.shape[1]):
+                table[chunk] = X[rows[chunk]] if whole else X[rows[chunk]][:, columns]
         return tables
     tables = [np.empty((len(rows), len(columns)), order="F") for rows in sides]
     for target, j in enumerate(columns):
