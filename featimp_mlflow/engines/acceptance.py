@@ -1,19 +1,19 @@
 """Checks that decide whether a shortcut engine may stand in for an estimator."""
 
-import threading
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.utils.class_weight import compute_class_weight
 
 from featimp_mlflow.core.problem import Table
 from featimp_mlflow.engines.chunks import dense, row_chunks
+from featimp_mlflow.engines.estimators import quiet
 from featimp_mlflow.engines.interface import Design
 
-_WARNING_FILTERS = threading.Lock()
+FAILS = "the estimator's own fit fails"
 
 
 def unknown_parameter(estimator: Any, known: Collection[str]) -> str | None:
@@ -44,6 +44,8 @@ def unusable_data(estimator: Any, design: Design) -> str | None:
     if is_classifier(estimator):
         if (design.y_train == design.y_train[0]).all():
             return "the training rows hold one class"
+        if not _valid_class_weight(estimator.class_weight, design.y_train):
+            return "class_weight is negative or does not match the classes"
     elif design.y_train.dtype.kind not in "biuf" or not np.isfinite(design.y_train).all():
         return "the target is not all finite numbers"
     if design.weights is not None and not (design.weights.min() >= 0 and design.weights.any()):
@@ -52,11 +54,13 @@ def unusable_data(estimator: Any, design: Design) -> str | None:
 
 
 def too_sparse(X: Table, unknowns: int) -> str | None:
-    """Say in a clause that sparse refits would beat dense algebra on this many unknowns."""
+    """Say in a clause that iterative refits would beat dense algebra on this many unknowns."""
     rows = X.shape[0]
+    if (rows + unknowns) * unknowns**2 < 1e9:
+        return None
     # A row of a one-hot design has one entry for each feature, so this also counts the refits.
-    if sparse.issparse(X) and unknowns > 60 * X.nnz / rows and rows * unknowns**2 > 2e9:
-        return f"refitting is faster on a design as sparse as this one of {X.shape[1]:,} columns"
+    if unknowns > 60 * (X[:: 1 + rows // 100] != 0).sum(axis=1).mean():
+        return f"refitting is faster on a design of {X.shape[1]:,} columns that are mostly zeros"
     return None
 
 
@@ -65,11 +69,27 @@ def own_fit(estimator: Any, X: Table, y: np.ndarray, weights: np.ndarray | None)
     model = clone(estimator)
     if getattr(model, "verbose", 0):
         model.set_params(verbose=0)
-    # Warning filters belong to the process, so threads must take turns to change them.
-    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+    with quiet():
         return model.fit(X, y, sample_weight=weights)
+
+
+def own_base(estimator: Any, design: Design) -> Any:
+    """Return the user's estimator fitted on the design, or None: a refit then reports its error."""
+    try:
+        return own_fit(estimator, design.X_train, design.y_train, design.weights)
+    except (TypeError, ValueError):
+        return None
 
 
 def probe_rows(design: Design, most: int = 1000) -> np.ndarray:
     """Return rows on which to compare two fits. A test fold alone may be too small to tell."""
     return np.vstack([dense(X[:: 1 + X.shape[0] // most]) for X in (design.X_train, design.X_test)])
+
+
+def _valid_class_weight(class_weight: Any, y: np.ndarray) -> bool:
+    if not isinstance(class_weight, dict):
+        return True
+    try:
+        return bool(compute_class_weight(class_weight, classes=np.unique(y), y=y).min() >= 0)
+    except (TypeError, ValueError):
+        return False

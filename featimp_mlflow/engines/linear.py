@@ -117,7 +117,9 @@ def refusal(estimator: Any, design: Design) -> str | None:
     rows, width = design.X_train.shape
     if min(rows, width) * width > _MAX_CELLS:
         return f"a design of {rows:,} rows and {width:,} columns would need too much memory"
-    return acceptance.too_sparse(design.X_train, width) or acceptance.unusable_data(estimator, design)
+    if sparse.issparse(design.X_train) and (reason := acceptance.too_sparse(design.X_train, width)):
+        return reason
+    return acceptance.unusable_data(estimator, design)
 
 
 def solver(estimator: Any, design: Design) -> LinearSolver:
@@ -155,7 +157,8 @@ def solver(estimator: Any, design: Design) -> LinearSolver:
 
 def disagreement(solver: LinearSolver, estimator: Any, design: Design) -> str | None:
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
-    model = acceptance.own_fit(estimator, design.X_train, design.y_train, design.weights)
+    if (model := acceptance.own_base(estimator, design)) is None:
+        return acceptance.FAILS
     X = acceptance.probe_rows(design)
     ours = solver.values(solver.fit.coef.T[None], X)[0]
     theirs = X @ np.atleast_2d(model.coef_).T + model.intercept_

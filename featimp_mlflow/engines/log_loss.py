@@ -1,7 +1,7 @@
 """The objective of a logistic regression, with its derivatives, for many fits at once."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -11,11 +11,12 @@ from featimp_mlflow.core.problem import Table
 from featimp_mlflow.engines.chunks import dense, row_chunks
 
 
-@dataclass(frozen=True)
+@dataclass
 class LogLoss:
     """Weighted log loss plus half of `penalty` times each squared coefficient.
 
-    Coefficients have the shape (fit, contrast, term). The terms are X's columns, then the intercept.
+    Coefficients have the shape (fit, contrast, term). Two classes have one contrast, the log-odds.
+    The terms are X's columns, then the intercept.
     """
 
     X: Table
@@ -24,21 +25,14 @@ class LogLoss:
     penalty: np.ndarray
     classes: int
 
-    @cached_property
-    def contrasts(self) -> np.ndarray:
-        """Map contrasts to class scores.
-
-        Beyond two classes the optimal scores sum to zero. An orthonormal basis of such scores keeps
-        the penalty as it is and makes the Hessian invertible.
-        """
-        if self.classes == 2:
-            return np.array([[0.0], [1.0]])
-        return np.linalg.qr(np.ones((self.classes, 1)), mode="complete").Q[:, 1:]
-
-    @cached_property
-    def moments(self) -> np.ndarray:
-        """The terms' weighted Gram matrix."""
-        return sum(_gram(self.X[rows], self.weights[rows]) for rows in self._chunks(self.X.shape[1]))
+    def __post_init__(self) -> None:
+        # Beyond two classes the optimal scores sum to zero. An orthonormal basis of such scores
+        # keeps the penalty as it is and makes the Hessian invertible.
+        self.contrasts = np.linalg.qr(np.ones((self.classes, 1)), mode="complete").Q[:, 1:]
+        chunks = self._chunks(self.X.shape[1])
+        self.moments: np.ndarray = reduce(
+            np.add, (_gram(self.X[rows], self.weights[rows]) for rows in chunks)
+        )
 
     def scores(self, coef: np.ndarray, X: Table) -> np.ndarray:
         """Return (fit, class, row) scores; for two classes, only the second's log-odds."""
@@ -129,7 +123,11 @@ def softmax(scores: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
 def _gram(X: Table, weights: np.ndarray) -> np.ndarray:
     """Return the weighted Gram matrix of X with a last column of ones."""
     gram = np.empty((X.shape[1] + 1, X.shape[1] + 1))
-    gram[:-1, :-1] = dense(X.T @ (X * weights[:, None]))
+    if weights.min() >= 0:
+        rooted = X * np.sqrt(weights)[:, None]  # A product with itself takes half the time.
+        gram[:-1, :-1] = dense(rooted.T @ rooted)
+    else:
+        gram[:-1, :-1] = dense(X.T @ (X * weights[:, None]))
     gram[-1, :-1] = gram[:-1, -1] = weights @ X
     gram[-1, -1] = weights.sum()
     return gram

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
-from featimp_mlflow.core.problem import Predictions, Response, Table
+from featimp_mlflow.core.problem import Predictions, Response
 from featimp_mlflow.engines import acceptance, newton
 from featimp_mlflow.engines.chunks import dense, informative_columns, size_in_bytes
 from featimp_mlflow.engines.interface import Design
@@ -111,6 +111,7 @@ def refusal(estimator: Any, design: Design) -> str | None:
     unknowns = (design.X_train.shape[1] + 1) * (len(np.unique(design.y_train)) - 1)
     if unknowns > _MAX_UNKNOWNS:
         return f"the Hessian of {unknowns:,} coefficients would cost more than it saves"
+    # Unlike a ridge refit, a logistic one forms no Gram matrix, so this holds for dense dummies too.
     return acceptance.too_sparse(design.X_train, unknowns)
 
 
@@ -140,12 +141,14 @@ def disagreement(solver: LogisticSolver, estimator: Any, design: Design) -> str 
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
     if solver.base is None:
         return "the fit has no optimum, as when the classes are separable and nothing is penalised"
-    model = acceptance.own_fit(estimator, design.X_train, design.y_train, design.weights)
+    if (model := acceptance.own_base(estimator, design)) is None:
+        return acceptance.FAILS
     X = acceptance.probe_rows(design)
     ours = _responses(solver.loss.scores(solver.base.coef[None], X), frozenset({"predict_proba"}))
     gaps = np.abs(ours["predict_proba"][0] - model.predict_proba(X)).max(axis=1)
     finished = model.n_iter_.max() < model.max_iter
-    if gaps.mean() <= (3e-3 if finished else 3e-4) and gaps.max() <= 0.1:
+    # At its default tolerance, a fit that ends by itself on scaled features stays within these.
+    if gaps.mean() <= (0.01 if finished else 3e-4) and gaps.max() <= 0.15:
         return None
     return (
         f"the estimator's own fit stops short of the optimum, by up to {gaps.max():.2g} in probability "
@@ -156,7 +159,7 @@ def disagreement(solver: LogisticSolver, estimator: Any, design: Design) -> str 
 def _strength(estimator: Any) -> float | None:
     """Return the L2 penalty's strength, or None for another kind of penalty."""
     penalty = getattr(estimator, "penalty", "deprecated")
-    if penalty is None or estimator.C == np.inf:
+    if penalty is None or np.inf == estimator.C:
         return 0.0
     if penalty == "l2" or (penalty == "deprecated" and not estimator.l1_ratio):
         return 1 / estimator.C

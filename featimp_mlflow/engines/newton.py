@@ -11,7 +11,8 @@ _TOLERANCE = 1e-6
 """A fit ends with a step that moves the log-odds by less than this, in root mean square."""
 _DAMPING = 1e-10
 """Added to the Hessian's diagonal, so that collinear columns slow no step and bias no optimum."""
-_ROUNDS = 60
+_ROUNDS = 100
+_MEMORY = 40
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def minimise_subsets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit the base less each array of terms. Return the coefficients, and which fits converged.
 
-    Each fit is its own BFGS run that starts from the base's Hessian. They share only the matrix
+    Each fit is its own L-BFGS run that starts from the base's Hessian. They share only the matrix
     products, so none depends on the others.
     """
     shape = (-1, *base.coef.shape)
@@ -100,6 +101,7 @@ def minimise_subsets(
         change = gradients(coef + step) - gradient
         slope, curvature = np.vecdot(gradient, step), np.vecdot(change, step)
         history.append((step, change, np.divide(1, curvature, out=np.zeros_like(slope), where=curvature > 0)))
+        del history[:-_MEMORY]
         # A step far past its line's minimum is not taken, but still teaches the curvature.
         taken = curvature < -1.8 * slope
         coef = coef + step * taken[:, None]
