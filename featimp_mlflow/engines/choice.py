@@ -86,6 +86,7 @@ class Engine:
         return _attempt(self.name, self.recipe, problem, fold, verify=False)[0]
 
 
+@quiet()
 def choose_engine(
     model: Any,
     problem: Problem,

@@ -29,6 +29,28 @@ _PASS_WEIGHTS_ON = {
 }
 
 
+_quiet_lock = threading.Lock()
+_quiet_users: list[None] = []
+_quiet_stack = ExitStack()
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide library warnings. Threads share one filter, since each restoring its own would mix them up."""
+    with _quiet_lock:
+        if not _quiet_users:
+            _quiet_stack.enter_context(warnings.catch_warnings(action="ignore"))
+        _quiet_users.append(None)
+    try:
+        yield
+    finally:
+        with _quiet_lock:
+            _quiet_users.pop()
+            if not _quiet_users:
+                _quiet_stack.close()
+
+
+@quiet()
 def prepared(model: Any, seed: int) -> Any:
     """Return a clone that gives the same fit every time, on one thread, and prints nothing."""
     if isinstance(model, type):
@@ -99,27 +121,6 @@ def final_estimator(model: Any) -> Any:
     return model
 
 
-_quiet_lock = threading.Lock()
-_quiet_users: list[None] = []
-_quiet_stack = ExitStack()
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hide library warnings. Threads share one filter, since each restoring its own would mix them up."""
-    with _quiet_lock:
-        if not _quiet_users:
-            _quiet_stack.enter_context(warnings.catch_warnings(action="ignore"))
-        _quiet_users.append(None)
-    try:
-        yield
-    finally:
-        with _quiet_lock:
-            _quiet_users.pop()
-            if not _quiet_users:
-                _quiet_stack.close()
-
-
 def check_weights(model: Any) -> None:
     """Refuse a model that cannot be fitted with sample weights."""
     for taker in _weight_takers(model):
@@ -143,6 +144,7 @@ def _members(model: Any) -> list[Any]:
     return [member for member in members if hasattr(member, "fit")]
 
 
+@quiet()
 def fit_model(model: Any, X: Table, y: np.ndarray, weights: np.ndarray | None) -> Any:
     """Return a fitted clone. The weights go to the final estimator, not to the steps before it."""
     return fit_in_place(clone(model), X, y, weights)
@@ -218,7 +220,9 @@ def respond(fitted: Any, X: Table, needs: frozenset[Response], classes: np.ndarr
     known = np.asarray(getattr(fitted, "classes_", classes))
     if derived:
         raw["predict"] = known[raw["predict_proba"].argmax(axis=1)]
-    scores = {name: values.astype(float)[None] for name, values in raw.items() if name != "predict"}
+    scores: Predictions = {
+        name: values.astype(float)[None] for name, values in raw.items() if name != "predict"
+    }
     predictions = widened(scores, _positions(known, classes), len(classes))
     if "predict" in raw:
         predictions["predict"] = _positions(raw["predict"].reshape(1, X.shape[0]), classes)

@@ -12,7 +12,7 @@ from featimp_mlflow.engines.removal import takes_any_width
 Matrices = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Training rows, test rows, and the origin of each column."""
 
-CELLS_AT_ONCE = 6_000_000
+CELLS_AT_ONCE = 2_000_000
 
 
 def in_pieces(steps: list[Any], X: Table, fit: Callable[[list[Any], np.ndarray], Any]) -> Matrices | None:
@@ -20,18 +20,18 @@ def in_pieces(steps: list[Any], X: Table, fit: Callable[[list[Any], np.ndarray],
 
     `fit` runs steps on the table's columns at some positions.
     """
-    if X.shape[0] * X.shape[1] <= 2 * CELLS_AT_ONCE or not (isinstance(X, np.ndarray) or hasattr(X, "iloc")):
+    if X.shape[0] * X.shape[1] <= 4 * CELLS_AT_ONCE or not (isinstance(X, np.ndarray) or hasattr(X, "iloc")):
         return None
-    trains, tests, origins = [], [], []
+    train, test, origins = np.empty((0, 0)), np.empty((0, 0)), []
     try:
         for piece in _pieces(steps, X):
-            train, test, origin = fit(*piece)
-            trains.append(np.asarray(train, dtype=float))
-            tests.append(np.asarray(test, dtype=float))
+            *blocks, origin = fit(*piece)
+            for table, block in zip((train, test), blocks, strict=True):
+                _append(table, np.asarray(block, dtype=float))
             origins.append(origin)
     except (ValueError, TypeError, LookupError):  # sparse output, or a piece that a step leaves empty
         return None
-    return (_joined(trains), _joined(tests), np.concatenate(origins)) if origins else None
+    return (train.T, test.T, np.concatenate(origins)) if origins else None
 
 
 def _pieces(steps: list[Any], X: Table) -> list[tuple[list[Any], np.ndarray]]:
@@ -51,11 +51,8 @@ def _pieces(steps: list[Any], X: Table) -> list[tuple[list[Any], np.ndarray]]:
     return pieces
 
 
-def _joined(blocks: list[np.ndarray]) -> np.ndarray:
-    """Join blocks side by side, letting each go once it is copied: untouched pages take no memory."""
-    end = sum(block.shape[1] for block in blocks)
-    table = np.empty((len(blocks[0]), end), order="F")
-    while blocks:
-        start = end - blocks[-1].shape[1]
-        table[:, start:end], end = blocks.pop(), start
-    return table
+def _append(transposed: np.ndarray, block: np.ndarray) -> None:
+    """Add columns in place. Joining the blocks at the end would hold the table twice."""
+    start = len(transposed)
+    transposed.resize((start + block.shape[1], len(block)), refcheck=False)
+    transposed[start:] = block.T

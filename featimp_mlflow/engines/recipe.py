@@ -155,7 +155,10 @@ def fit_head(recipe: Recipe, problem: Problem, fold: int, *, lean: bool = False)
 
         lean = lean and not any(map(_selects_by_values, parts(steps)))
         ready = (standardized(steps, X, rows) or in_pieces(steps, X, fit_piece)) if lean else None
-        train, test, origins = ready or _fit_steps(steps, targets, X, rows, np.arange(X.shape[1]))
+        fitted: tuple[Table, Table, np.ndarray] = ready or _fit_steps(
+            steps, targets, X, rows, np.arange(X.shape[1])
+        )
+    train, test, origins = fitted
     if sparse.issparse(train):
         train, test = train.tocsr(), test.tocsr()
     layout = Layout(head, origins, X.shape[1], len(rows.test), _prior(problem, rows.train, weights))

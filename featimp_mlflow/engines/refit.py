@@ -28,7 +28,7 @@ from featimp_mlflow.engines import known
 from featimp_mlflow.engines.anatomy import kind, parts
 from featimp_mlflow.engines.boosting import Boosted, can_resume
 from featimp_mlflow.engines.chunks import size_in_bytes
-from featimp_mlflow.engines.estimators import fit_in_place, fit_model, respond
+from featimp_mlflow.engines.estimators import fit_in_place, fit_model, quiet, respond
 from featimp_mlflow.engines.holding import held, typical
 from featimp_mlflow.engines.recipe import FoldData, Recipe, Steps, distinct, is_target_step, stacked
 from featimp_mlflow.engines.removal import narrowed
@@ -74,6 +74,7 @@ class Refit:
             return int(self._train.memory_usage().sum() + self._test.memory_usage().sum())
         return size_in_bytes(self._train, self._test)
 
+    @quiet()
     def predict(
         self, subsets: Sequence[Columns], needs: frozenset[Response], gone: Columns = ()
     ) -> Predictions:
@@ -171,6 +172,7 @@ class Refit:
             respond(model, take_away(self._test), needs, self._problem.classes)
         )
 
+    @quiet()
     def fitted(self, subset: Columns) -> tuple[Any, Table]:
         """Return the whole model, fitted without a subset, and the test rows as the user gave them.
 

@@ -1,6 +1,6 @@
 """Which models can lose a column outright. Whatever is not known to allow it has the column held."""
 
-from numbers import Integral, Number
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ def is_free(key: str, value: Any, *, paired: bool) -> bool:
     if key.startswith(_SHARES_OF_COLUMNS):
         return not paired or (value == 1 and (isinstance(value, float) or key != "max_features"))
     if key in ("n_components", "k"):
-        return value == "all" or (not isinstance(value, Integral | str) and 0 < value < 1)  # type: ignore[operator]
+        return value == "all" or (isinstance(value, float) and 0 < value < 1)
     if isinstance(value, str):
         listed = key.startswith(_LISTS_IN_WORDS) or key == "categorical_feature"
         return not listed and value not in _FIXED_WIDTH_METRICS

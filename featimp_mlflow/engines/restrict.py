@@ -25,6 +25,7 @@ class _NeedsEveryColumn(Exception):
     """The model cannot be rewritten for fewer columns."""
 
 
+@quiet()
 def restrict(model: Any, X: Table, keep: Sequence[int]) -> Any:
     """Return an unfitted model for `take_columns(X, keep)`.
 
@@ -48,9 +49,8 @@ def _template(X: Table, keep: np.ndarray) -> Table:
     if sparse.issparse(X):
         return type(X)((1, X.shape[1]))
     for j, value in values.items():
-        if isinstance(value, str) and np.sum(np.asarray(take_columns(X, [j]) == value)) <= max(
-            1, len(X) / 100
-        ):
+        column = X.iloc[:, j] if hasattr(X, "iloc") else X[:, j]
+        if isinstance(value, str) and pd.Series(column).isin([value]).sum() <= max(1, len(X) / 100):
             # A rare text may be somebody's name. Its outline is enough for a step that parses it.
             values[j] = re.sub(r"\d", "1", re.sub(r"[^\W\d]", "x", value))
     if not hasattr(X, "iloc"):
@@ -104,8 +104,7 @@ def _rewritten_steps(steps: list[tuple[str, Any]], X: Table, keep: np.ndarray) -
         raise _NeedsEveryColumn
     # A later step addresses this one's output, and only a fit shows what that looks like.
     try:
-        with quiet():
-            output = (fitted := clone(first)).fit_transform(X)
+        output = (fitted := clone(first)).fit_transform(X)
     except (TypeError, ValueError) as error:  # it needs the target
         raise _NeedsEveryColumn from error
     if hasattr(output, "columns") and not (hasattr(X, "iloc") and hasattr(output, "iloc")):

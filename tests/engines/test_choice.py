@@ -133,7 +133,7 @@ def test_lean_scaling_gives_scikit_learns_numbers(convert):
 
 
 def test_a_big_mixed_table_is_prepared_in_pieces_with_the_same_result(monkeypatch):
-    monkeypatch.setattr(pieces, "CELLS_AT_ONCE", 250)
+    monkeypatch.setattr(pieces, "CELLS_AT_ONCE", 150)
     table, target = customers()
     problem, model = problem_of(table, target), build_preset("linear", "regression", table, {})
     assert fit_head(cut(model), problem, 0, lean=True).lean
