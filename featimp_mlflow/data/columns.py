@@ -109,7 +109,8 @@ def _from_text(
     if not column.null_count and len(texts) < 9 and {text.lower() for text in texts} <= {"true", "false"}:
         return (texts.str.lower() == "true").to_numpy()[_codes(column, spelled)]
 
-    key, kept, readings = "decimal", present, {}
+    key, kept = "decimal", present
+    readings: dict[str, np.ndarray] = {}
     if present[:64].str.contains("[0-9]").any():
         kept, readings = _as_numbers(present, name, verbatim, notes)
         if not readings and not verbatim and dates.is_date(present[:64]).all():
@@ -184,7 +185,7 @@ def _settle(column: _Ambiguous, name: str, options: ReadOptions, shown: set[str]
 
 
 def _labels(column: pa.ChunkedArray, spelled: pa.Array, texts: pd.Series, name: str, notes: list[str]) -> Any:
-    """Return text with each level in its most frequent spelling, given its distinct cells and those trimmed."""
+    """Return each level in its most frequent spelling, given the distinct cells and those trimmed."""
     texts = texts.mask(texts.str.fullmatch(f"(?:{_BLANK})"))
     folded = texts.str.lower().str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
     # In genotypes the case is the meaning: AA, Aa and aa.

@@ -128,7 +128,7 @@ def _check_candidates(X: pd.DataFrame, spec: DataSpec, source: str, split: str |
     if X.shape[1] == 0:
         raise InputError(f"{source} has no column left to be a feature. Give a file with more columns.")
     for key in ("features", "exclude", "include", "categorical"):
-        if split in map(plain_name, getattr(spec, key) or ()):
+        if split in [plain_name(name) for name in getattr(spec, key) or ()]:
             raise InputError(
                 f"data.{key} has {split!r}, which is split.column and so never a feature. "
                 f"Take it out of data.{key}."
@@ -156,7 +156,7 @@ def _weights(column: pd.Series) -> np.ndarray:
         cell = column.iloc[bad.argmax()]
         found = "only zeros" if not bad.any() else "a blank" if pd.isna(cell) else repr(str(cell))
         raise InputError(
-            f"the weights in {column.name!r} hold {found}. Each must be a number of 0 or more, and some above 0. "
-            "Correct them, or set data.weight to another column."
+            f"the weights in {column.name!r} hold {found}. Each must be a number of 0 or more, "
+            "and some above 0. Correct them, or set data.weight to another column."
         )
     return weights.to_numpy(np.float64, copy=True)

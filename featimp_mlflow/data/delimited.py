@@ -156,7 +156,7 @@ def _checked_rows(
             yield row
             continue
         ragged = InputError(
-            f"line {line:,} of {source} has {len(row):,} cells, and the header has {named:,}: "
+            f"line {line:,} of {source} has a cell count of {len(row):,}, and the header of {named:,}: "
             f"{separator.join(row)[:60]!r}. Mend that line, or set data.separator (now {separator!r}) "
             "or data.header_row."
         )

@@ -1,6 +1,7 @@
 """A shortcut for large, clean CSV files, whose numbers need never be held as text."""
 
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from featimp_mlflow.data.numbers import plain_numbers, shows_mark
 from featimp_mlflow.data.options import ReadOptions
 
 LARGE = 1 << 22
-_BLOCK = 1 << 18
+_BLOCK = 1 << 19
 
 
 def read_clean(file: Path, options: ReadOptions) -> Cells | None:
@@ -25,69 +26,75 @@ def read_clean(file: Path, options: ReadOptions) -> Cells | None:
         head = read_head(stream.read(LARGE // 2), options)
     if head is None:
         return None
-    separator, header, columns = head
-    numeric = {
-        j for j, column in enumerate(columns) if plain_numbers(column) is not None and column.drop_null()
-    }
-    wordy = {j for j, column in enumerate(columns) if j not in numeric and _is_word(column[0].as_py())}
-    point = any(shows_mark(columns[j], ".") for j in numeric)
-    if separator != "," and not point:
+    separator, header, first = head
+    numeric = {j for j, cells in enumerate(first) if plain_numbers(cells) is not None and cells.drop_null()}
+    whole = {j for j in numeric if not shows_mark(first[j], ".")}
+    wordy = {j for j, cells in enumerate(first) if j not in numeric and _is_word(cells[0].as_py())}
+    if separator != "," and whole == numeric:
         return None
-    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(action="ignore"):
-        scan = pool.submit(_scan, file, separator)
-        try:
+    try:
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(1) as pool:
+            padded = pool.submit(lambda: bool(whole) and _has_padded_cell(file, separator))
             table = pd.read_csv(
                 file,
                 sep=separator,
                 header=0,
                 names=range(len(header)),
                 # Asking for text is slower than letting pandas find it, which it does for words.
-                dtype={j: "str" for j in range(len(header)) if j not in numeric | wordy},
+                dtype=dict.fromkeys(set(range(len(header))) - numeric - wordy, "str"),
                 keep_default_na=False,
-                na_values=[""],
-                compression=None,
+                na_values={j: ["", "NA", "?", " "] if j in numeric else [""] for j in range(len(header))},
             )
-        except ValueError:
-            return None
-        separators, padded = scan.result()
-
-    whole = [j for j in numeric if not shows_mark(columns[j], ".")]
-    if any(table[j].dtype not in (np.int64, np.float64) for j in numeric):
+    except ValueError:
         return None
-    if any(table[j].dtype != "str" for j in wordy):
+    if (
+        any(table[j].dtype not in (np.int64, np.float64) for j in numeric)
+        or any(table[j].dtype != "str" for j in wordy)
+        or padded.result()
+        or any(_may_be_rounded(table[j].to_numpy()) for j in whole)
+        or _filled_short_rows(table, file, separator)
+    ):
         return None
-    # pandas drops the zeros of 007, and rounds long keys.
-    if (whole and padded) or any(_too_long(table[j].to_numpy()) for j in whole):
-        return None
-    # It also fills a short row with blanks.
-    if separators != (len(table) + 1) * (len(header) - 1) and table.iloc[:, -1].hasnans:
-        return None
-    cells = name_columns(header, pa.table({str(j): table[j] for j in table}).columns, file.name)
-    cells.separator, cells.shows_point = separator, point
+    columns = [pa.array(table[j], from_pandas=table[j].hasnans) for j in table]
+    cells = name_columns(header, pa.table(columns, names=header).columns, file.name)
+    cells.separator, cells.shows_point = separator, whole != numeric
     # A skipped row may have turned whole numbers into floats.
     return cells if len(next(iter(cells.columns.values()))) == len(table) else None
-
-
-def _scan(file: Path, separator: str) -> tuple[int, bool]:
-    """Return how many separators the file has, and whether any cell begins with 0 and a digit."""
-    separators, padded = 0, False
-    buffer = np.zeros(_BLOCK + 2, np.uint8)
-    with file.open("rb", buffering=0) as stream:
-        while size := stream.readinto(buffer[2:].data):
-            block = buffer[: size + 2]
-            starts = block == ord(separator)
-            separators += int(np.count_nonzero(starts[2:]))
-            starts |= (block == ord("\n")) | (block == ord('"'))
-            padded = padded or bool(
-                (starts[:-2] & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)).any()
-            )
-            buffer[:2] = block[-2:]
-    return separators, padded
 
 
 def _is_word(cell: str | None) -> bool:
     return bool(cell and cell[0].isalpha() and cell.strip().lower() not in ("true", "false"))
 
 
-def _too_long(values: np.ndarray) -> bool:
-    return bool(max(np.nanmax(values), -np.nanmin(values)) >= 2**53)
+def _may_be_rounded(whole: np.ndarray) -> bool:
+    return bool(np.nanmax(whole) >= 2**53 or np.nanmin(whole) <= -(2**53))
+
+
+def _has_padded_cell(file: Path, separator: str) -> bool:
+    """Return whether any cell begins like 007, whose zeros pandas would drop."""
+    for block in _blocks(file):
+        zeros = (block[1:-1] == ord("0")) & (block[2:] >= ord("0"))
+        # The usual starts of a cell all sort before the comma, so one comparison rules most blocks out.
+        if separator <= "," and not (zeros & (block[:-2] <= ord(","))).any():
+            continue
+        starts = (block == ord(separator)) | (block == ord("\n")) | (block == ord('"'))
+        if (zeros & starts[:-2] & (block[2:] <= ord("9"))).any():
+            return True
+    return False
+
+
+def _filled_short_rows(table: pd.DataFrame, file: Path, separator: str) -> bool:
+    """Return whether blanks in the last column may stand for cells that a row lacked."""
+    if not table.iloc[:, -1].hasnans:
+        return False
+    separators = sum(np.count_nonzero(block[2:] == ord(separator)) for block in _blocks(file))
+    return bool(separators != (len(table) + 1) * (table.shape[1] - 1))
+
+
+def _blocks(file: Path) -> Iterator[np.ndarray]:
+    """Yield the file in pieces that stay in the CPU's cache, each after two bytes of the one before."""
+    buffer = np.zeros(_BLOCK + 2, np.uint8)
+    with file.open("rb", buffering=0) as stream:
+        while size := stream.readinto(buffer[2:].data):
+            yield buffer[: size + 2]
+            buffer[:2] = buffer[size : size + 2]

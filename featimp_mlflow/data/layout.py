@@ -54,16 +54,18 @@ def find_header(rows: Sequence[Sequence[Any]], header_row: int | None, source: s
     # Not the very fullest row, which may be a broken one.
     width = sizes[len(sizes) * 3 // 4]
     numbers = [sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in cells]
-    wide = [
-        at
-        for at, row in enumerate(cells)
-        if 2 * len(row) > width and not (len(row) < width and row[0].startswith("#"))
-    ]
+    wide = [at for at, row in enumerate(cells) if 2 * len(row) > width]
+    wide = [at for at in wide if len(cells[at]) >= width or not cells[at][0].startswith("#")]
     header = wide[0]
-    # "Exported by, Ann" can pass for the header of a narrow table, until a fuller row of words follows.
-    for at in wide[1:4]:
-        if len(cells[header]) < width <= len(cells[at]) and not numbers[at] and any(numbers[at + 1 : at + 2]):
-            header = at
+    # "Exported by, Ann" can pass for the header of a narrow table. The real one is then fuller, or
+    # stands apart from it, and has words above numbers.
+    for at in wide[1:10]:
+        apart = not cells[at - 1] or cells[at - 1][0].startswith("#")
+        if (apart or len(cells[header]) < width) and len(cells[at]) >= width and not numbers[at]:
+            below = rows[at + 1] if at + 1 < len(rows) else ()
+            if any(_names_a_number(*pair) for pair in zip(rows[at], below, strict=False)):
+                header = at
+                break
     names = cells[header]
     if numbers[header] == len(names) and names != [str(count) for count in range(len(names))]:
         raise InputError(
@@ -71,6 +73,14 @@ def find_header(rows: Sequence[Sequence[Any]], header_row: int | None, source: s
             f"should be. Set {setting('header_row')} to 0 if there is no header, or to the header's row."
         )
     return header
+
+
+def _names_a_number(cell: Any, below: Any) -> bool:
+    return bool(_NUMBER.fullmatch(str(below).strip())) and _is_word(str(cell).strip())
+
+
+def _is_word(text: str) -> bool:
+    return not re.fullmatch(rf"{NO_VALUE}|None|[-?.]?|#.+", text)
 
 
 def name_columns(header: Sequence[str] | None, columns: list[pa.ChunkedArray], source: str) -> Cells:
@@ -127,7 +137,7 @@ def _gives_units(cells: Cells, row: int) -> bool:
             continue
         below = filled(column.slice(row + 1, 20).drop_null().to_pylist())
         if len(below) >= 5 and all(_NUMBER.fullmatch(cell) for cell in below):
-            units |= not re.fullmatch(rf"{NO_VALUE}|[-?.]|#.+", text) or set(texts) == {"-"}
+            units |= _is_word(text) or set(texts) == {"-"}
         elif _holds(column, text).sum() != 1:
             return False
     return units
@@ -139,9 +149,10 @@ def _footer(cells: Cells, rows: np.ndarray) -> list[int]:
     for row in rows[:0:-1][:10]:
         texts = _row(cells, row)
         total = _TOTAL.fullmatch(texts[0]) and all(_NUMBER.search(text) for text in texts[1:])
-        # "Total" on other rows too is a level of that column.
-        total = total and sum(_holds(column, texts[0]).sum() for column in cells.columns.values()) == 1
         if not total and not (len(cells.columns) > 2 and is_remark(texts)):
+            break
+        # The same words on other rows too are a level of that column.
+        if sum(_holds(column, texts[0]).sum() for column in cells.columns.values()) > 1:
             break
         footer.append(row)
     return footer

@@ -42,7 +42,7 @@ def plain_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def shows_mark(column: pa.ChunkedArray, mark: str) -> bool:
-    """Return whether plain numbers begin with one where, unlike in 1.234, the mark must be the decimal one."""
+    """Return whether the first numbers show that the mark is the decimal one, as 1.234 does not."""
     return any(cell and mark in cell and not _THOUSANDS.fullmatch(cell) for cell in column[:256].to_pylist())
 
 

@@ -24,8 +24,8 @@ def remarks(X: Table, y: np.ndarray, task: Task, names: Sequence[str] | None = N
     flat, leaks = [], []
     for start in range(0, X.shape[1], _BLOCK):
         block = _numbers(take_columns(sample, range(start, min(start + _BLOCK, X.shape[1]))))
-        flat += list(start + np.flatnonzero(_constant(block)))
-        leaks += [names[start + j] for j in np.flatnonzero(_gives_away(block, target, task))]
+        flat += (start + np.flatnonzero(_constant(block))).tolist()
+        leaks += [names[start + j] for j in np.flatnonzero(_gives_away(block, target, task)).tolist()]
     said = []
     if constant := [names[j] for j in _constant_throughout(X, flat)]:
         said.append(f"Constant, and kept in the model: {some_names(constant, 20)}.")

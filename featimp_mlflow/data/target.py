@@ -45,7 +45,8 @@ def read_target(target: pd.Series, spec: DataSpec, notes: list[str]) -> tuple[np
     """Return the values and the task of a target without blanks."""
     if spec.task not in (None, *_TASKS):
         raise InputError(
-            f"data.task is {spec.task!r}.{did_you_mean(spec.task, _TASKS)} Set it to one of {', '.join(_TASKS)}."
+            f"data.task is {spec.task!r}.{did_you_mean(spec.task, _TASKS)} "
+            f"Set it to one of {', '.join(_TASKS)}."
         )
     name, count = target.name, target.nunique()
     if count == 1:
@@ -77,9 +78,10 @@ def read_target(target: pd.Series, spec: DataSpec, notes: list[str]) -> tuple[np
             "Choose two with data.classes, or set data.task=multiclass."
         )
     if count > 20 and 2 * count > len(target):
+        remedy = "data.task=regression" if numeric else "data.target to another column"
         raise InputError(
-            f"the target {name!r} has {count:,} different values in {len(target):,} rows, too many for classes. "
-            f"Set {'data.task=regression' if numeric else 'data.target to another column'}."
+            f"the target {name!r} has {count:,} different values in {len(target):,} rows, "
+            f"too many for classes. Set {remedy}."
         )
     _check_transform(target, task, spec)
     unsure = numeric and count > 2 and spec.task is None and spec.path is not None
