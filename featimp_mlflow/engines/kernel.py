@@ -39,6 +39,8 @@ class _Base:
     """The training rows inside the margin or near it."""
     closeness: tuple[np.ndarray, ...]
     """Minus the squared distances from `near` to itself and to the other rows, if worth keeping."""
+    patience: int
+    """The iterations allowed on chosen rows, where libsvm can stall though it does not on all."""
 
 
 @dataclass
@@ -95,7 +97,7 @@ class KernelSolver:
         closeness: tuple[np.ndarray, ...] = ()
         if self.estimator.kernel == "rbf" and self._screens(near) and len(near) * len(self.X) < _MAX_KEPT:
             closeness = tuple(svm.closeness(self.X, near, rows) for rows in (near, self._besides(near)))
-        return _Base(values[len(train) :].copy(), near, closeness)
+        return _Base(values[len(train) :].copy(), near, closeness, 10_000 + 10 * int(machine.steps.max()))
 
     def _decisions(self, drop: np.ndarray) -> np.ndarray:
         """Return the test rows' decisions without these columns."""
@@ -104,7 +106,7 @@ class KernelSolver:
         if not drop.size or not (follows_columns or self.X[:, drop].any()):
             return self.base.decisions
         kernel = cache(lambda: self._kernel(keep))
-        rows = self.base.near
+        rows, patience = self.base.near, self.base.patience
         # A solution on some rows is the solution on all, if the others lie outside its margin.
         while self._screens(rows):
             rest = self._besides(rows)
@@ -113,10 +115,10 @@ class KernelSolver:
             if rows is self.base.near and self.base.closeness and subtracts:
                 within, across = self.base.closeness
                 dropped, gamma = self.X[:, drop], self._gamma(keep)
-                machine = self._fit(svm.rbf_without(within, dropped, gamma, rows, rows), rows)
+                machine = self._fit(svm.rbf_without(within, dropped, gamma, rows, rows), rows, patience)
                 values = machine.decisions(svm.rbf_without(across, dropped, gamma, rows, rest))
             else:
-                machine = self._fit(kernel().matrix(rows, rows), rows)
+                machine = self._fit(kernel().matrix(rows, rows), rows, patience)
                 values = machine.decide(kernel(), rows, rest)
             others = rest[rest < len(self.y)]
             slack, decisions = self._slack(values, others), values[len(others) :]
@@ -124,7 +126,8 @@ class KernelSolver:
             if wrong.mean() > 0.25:
                 rows = np.union1d(rows, others[slack.min(axis=1) < _NEAR])
                 continue
-            for pair in np.flatnonzero(wrong | ~machine.anchored):
+            wrong |= ~machine.anchored | (machine.steps >= patience)
+            for pair in np.flatnonzero(wrong).tolist():
                 decisions[:, pair] = self._exact(kernel(), self._rows_of(pair))[:, 0]
             for pair in self._close_calls(decisions) if self.classes else ():
                 decisions[:, pair] = self._exact(kernel(), self._rows_of(pair))[:, 0]
@@ -150,8 +153,8 @@ class KernelSolver:
     def _kernel(self, keep: np.ndarray) -> svm.Kernel:
         return svm.Kernel(self.estimator, self.X.take(keep, axis=1), self._gamma(keep))
 
-    def _fit(self, matrix: np.ndarray, rows: np.ndarray) -> svm.Machine:
-        return svm.fit(self.estimator, matrix, self.y[rows], self.costs[rows])
+    def _fit(self, matrix: np.ndarray, rows: np.ndarray, max_iter: int = -1) -> svm.Machine:
+        return svm.fit(self.estimator, matrix, self.y[rows], self.costs[rows], max_iter)
 
     def _exact(self, kernel: svm.Kernel, rows: np.ndarray) -> np.ndarray:
         """Return the test decisions of a fit on these rows, which takes the same steps as a refit."""

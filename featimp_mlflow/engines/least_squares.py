@@ -60,7 +60,7 @@ def solve(table: np.ndarray, targets: np.ndarray, alpha: float, cutoff: float) -
     width = table.shape[1]
     if not width or not (alpha or cutoff):
         # A triangular factor, unlike an SVD, is as accurate whatever the columns' scales.
-        factor = np.linalg.qr(np.hstack([table, targets]), mode="r")[:width]
+        factor = np.asarray(np.linalg.qr(np.hstack([table, targets]), mode="r"))[:width]
         table, targets = factor[:, :width], factor[:, width:]
         root = np.linalg.inv(table)
         headroom = _MAX_INFLATION / inflation(table, root)

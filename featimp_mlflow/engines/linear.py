@@ -198,5 +198,5 @@ def _compress(
     # The Gram matrix squares the condition number; the slower QR does not.
     factor = np.sqrt(alpha) * np.eye(width, width + targets)
     for chunk in chunks():
-        factor = np.linalg.qr(np.vstack([chunk, factor]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([chunk, factor]), mode="r"))
     return factor[:width]

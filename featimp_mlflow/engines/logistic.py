@@ -140,7 +140,7 @@ def solver(estimator: Any, design: Design) -> LogisticSolver:
 def disagreement(solver: LogisticSolver, estimator: Any, design: Design) -> str | None:
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
     if solver.base is None:
-        return "the fit has no optimum, as when the classes are separable and nothing is penalised"
+        return "no optimum was found, as when the classes are separable and little is penalised"
     if (model := acceptance.own_base(estimator, design)) is None:
         return acceptance.FAILS
     X = acceptance.probe_rows(design)

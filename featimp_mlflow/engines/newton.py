@@ -77,7 +77,7 @@ def minimise_subsets(
     """
     shape = (-1, *base.coef.shape)
     inverses = _Inverses(loss, base, drops)
-    active = np.arange(len(drops))
+    active: np.ndarray = np.arange(len(drops))
     coef = inverses.project(np.tile(base.coef.ravel(), (len(drops), 1)), active)
     result, converged = coef.copy(), np.zeros(len(drops), dtype=bool)
 
@@ -85,7 +85,7 @@ def minimise_subsets(
         return loss.gradients(coef.reshape(shape)).reshape(coef.shape)
 
     gradient = gradients(coef)
-    reach = np.ones(len(drops))
+    reach: np.ndarray = np.ones(len(drops))
     history: list[tuple[np.ndarray, ...]] = []
     for _ in range(_ROUNDS):
         step = -_two_loops(gradient, history, inverses, active)
@@ -123,7 +123,7 @@ class _Inverses:
         for size in np.unique(self.sizes):
             members = np.flatnonzero(self.sizes == size)
             self.places[members] = np.arange(len(members))
-            held = np.array([_flat(loss, drops[i]) for i in members])
+            held = np.array([_flat(loss, drops[i]) for i in members.tolist()])
             self.held[members[:, None], held] = True
             block = self.inverse[held[:, :, None], held[:, None, :]]
             self.stacks[size] = held, np.linalg.solve(block, self.inverse[held])

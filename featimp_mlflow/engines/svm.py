@@ -31,7 +31,7 @@ class Kernel:
         """Return the kernel between two sets of rows."""
         left, right = self.left[rows], self.right[columns].T
         matrix = np.empty((len(rows), len(columns)))
-        for chunk in row_chunks(*matrix.shape, least=192):
+        for chunk in row_chunks(len(rows), len(columns), least=192):
             part = np.matmul(left[chunk], right, out=matrix[chunk])
             if self.estimator.kernel == "rbf":
                 np.exp(part, out=part)
@@ -56,7 +56,7 @@ def rbf_without(
     left, right = _distance_factors(dropped, 1.0)
     left, right = left[rows], right[columns].T
     matrix = np.empty_like(known)
-    for chunk in row_chunks(*matrix.shape, least=16):
+    for chunk in row_chunks(len(rows), len(columns), least=16):
         part = np.matmul(left[chunk], right, out=matrix[chunk])
         part -= known[chunk]
         part *= -gamma
@@ -75,6 +75,8 @@ class Machine:
     """For each class, its rows and the pairs that it is in."""
     anchored: np.ndarray
     """Whether each pair has a row on the margin itself. If not, any row may move its intercept."""
+    steps: np.ndarray
+    """Each pair's iterations."""
 
     def decisions(self, matrix: np.ndarray) -> np.ndarray:
         """Turn a (fitted row, new row) kernel into (new row, pair) values, positive for the first class."""
@@ -94,16 +96,17 @@ class Machine:
         return values.T
 
 
-def fit(estimator: Any, matrix: np.ndarray, y: np.ndarray, costs: np.ndarray) -> Machine:
+def fit(estimator: Any, matrix: np.ndarray, y: np.ndarray, costs: np.ndarray, max_iter: int) -> Machine:
     """Fit a kernel matrix with libsvm. `y` holds sorted class codes, or floats to regress on."""
     regression = y.dtype.kind == "f"
     _libsvm.set_verbosity_wrap(0)
-    support, _, _, packed, intercept, *_ = _libsvm.fit(
+    support, _, _, packed, intercept, *_, steps = _libsvm.fit(
         matrix,
         y.astype(float),
         svm_type=_EPSILON_SVR if regression else _C_SVC,
         kernel="precomputed",
         sample_weight=costs,
+        max_iter=max_iter,
         epsilon=getattr(estimator, "epsilon", 0.0),
         **{name: getattr(estimator, name) for name in ("C", "cache_size", "shrinking", "tol")},
     )
@@ -119,7 +122,7 @@ def fit(estimator: Any, matrix: np.ndarray, y: np.ndarray, costs: np.ndarray) ->
     anchored = np.zeros(len(intercept), dtype=bool)
     for group, pairs in groups:
         anchored[pairs] |= on_margin[group].any(axis=0)
-    return Machine(dual, intercept, groups, anchored)
+    return Machine(dual, intercept, groups, anchored, steps)
 
 
 @cache

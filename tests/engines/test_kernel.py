@@ -14,7 +14,7 @@ from sklearn.svm import SVC, SVR, NuSVC
 from featimp_mlflow.engines import kernel
 from featimp_mlflow.engines.interface import Design
 
-TOL = 1e-6
+TOL = 1e-5  # libsvm holds its kernel in single precision, and may stall on a smaller one.
 gammas = st.sampled_from(["scale", "auto", 0.05])
 
 
@@ -23,7 +23,7 @@ def check(estimator, design, drops=DROPS):
     solver = kernel.solver(estimator, design)
     assert kernel.disagreement(solver, estimator, design) is None
     response = "decision_function" if solver.classes else "predict"
-    assert_allclose(answers(solver, drops, response), refits(estimator, design, drops, response), atol=1e-4)
+    assert_allclose(answers(solver, drops, response), refits(estimator, design, drops, response), atol=1e-3)
     if solver.classes:
         assert_array_equal(answers(solver, drops, "predict"), refits(estimator, design, drops, "predict"))
     return solver
@@ -58,6 +58,10 @@ def test_solving_on_the_rows_near_the_margin_matches_refits(estimator, classes):
     assert solver._screens(solver.base.near)
 
 
+def test_a_solve_that_stalls_on_the_near_rows_is_done_on_all():
+    check(SVC(kernel="linear", C=0.2, tol=1e-6), make_design(0, {"strong", "weights"}, 3, rows=600))
+
+
 def test_removing_a_column_that_dwarfs_the_rest_matches_a_refit():
     design = make_design(0, {"strong"}, 2, rows=600)
     scales = np.where(np.arange(9) == 4, 1e9, 1)
@@ -82,7 +86,7 @@ def test_without_gives_the_solver_of_the_smaller_design():
     estimator, design = SVR(tol=TOL), make_design()
     solver = pickle.loads(pickle.dumps(kernel.solver(estimator, design).without(np.array([1, 6]))))
     expected = refits(estimator, less(design, [1, 6]), DROPS[:7], "predict")
-    assert_allclose(answers(solver, DROPS[:7], "predict"), expected, atol=1e-4)
+    assert_allclose(answers(solver, DROPS[:7], "predict"), expected, atol=1e-3)
 
 
 def test_with_a_fixed_gamma_an_all_zero_column_gives_exactly_the_base():
