@@ -13,7 +13,7 @@ from featimp_mlflow.core.results import ComparisonResult, EliminationResult, Stu
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.report import comparison, elimination, odds, study
 from featimp_mlflow.report.drawing import draw_heat_map, draw_table, heat_map_width, table_width
-from featimp_mlflow.report.findings import heavy_rows, leads, rows_for, score_sentence, subject
+from featimp_mlflow.report.findings import headline, heavy_rows, leads, rows_for, score_sentence, subject
 from featimp_mlflow.report.sheet import INK, MARGIN, MUTED, RULE, Sheet, font
 from featimp_mlflow.report.views import Result, linear_scale
 from featimp_mlflow.report.wording import STYLES, Metric, counted
@@ -40,7 +40,7 @@ def odds_figure(result: StudyResult) -> Figure:
     """Return the forest plot of a study's odds ratios."""
     if result.odds is None or result.odds_ratios is None:
         raise InputError(f"this study has no odds ratios to draw. {odds.reading(result)}")
-    table = odds.forest(result).cut(24)
+    table = odds.forest(result).cut(28)
     sheet = _headed(table_width(table), leads(result), table.title, odds.reading(result))
     draw_table(sheet, table)
     for note in result.odds.notes:
@@ -77,7 +77,8 @@ def _ranking(result: StudyResult, metric: str | None) -> Figure:
     tables = [table.cut(10 if position else rows) for position, table in enumerate(whole)]
     subtitle = subject(result.manifest)
     for base in rows_for(result.scores, metric or result.manifest.metrics[0].name):
-        subtitle += f" {score_sentence(base)}"
+        verdict = headline(result, rows_for(result.importance, base.metric))
+        subtitle = " ".join([subtitle, score_sentence(base), *verdict])
     sheet = _headed(max(map(table_width, tables), default=0), leads(result), study.title(result), subtitle)
     for position, table in enumerate(tables):
         if position:

@@ -32,7 +32,10 @@ def subject(manifest: Manifest) -> str:
     elif manifest.classes:
         target += f" ({len(manifest.classes):,} classes)"
     size = f"{counted(manifest.n_rows, 'row')}, {counted(len(manifest.features), 'feature')}"
-    return f"Model {quoted(manifest.model)} predicting {target} on {quoted(manifest.data)}: {size}."
+    # A table passed from Python is named only by its size.
+    unnamed = manifest.data == f"{manifest.n_rows:,} × {len(manifest.features):,} table"
+    source = "" if unnamed else f" on {quoted(manifest.data)}"
+    return f"Model {quoted(manifest.model)} predicting {target}{source}: {size}."
 
 
 def unfinished(missing: Sequence[str], what: str = "study") -> list[str]:
@@ -80,7 +83,8 @@ def findings(result: StudyResult) -> list[str]:
     return [
         score_sentence(base),
         *_logged(base),
-        *_verdicts(result, rows),
+        *headline(result, rows),
+        *_verdicts(rows),
         *_dominant(result, base, rows),
         *heavy_rows(result),
     ]
@@ -108,13 +112,17 @@ def _named(rows: Sequence[Any], verdict: str, kind: str = "feature") -> list[str
     return [row.feature for row in rows if row.verdict == verdict and row.kind == kind]
 
 
-def _verdicts(result: StudyResult, rows: Sequence[Any]) -> list[str]:
-    sentences = []
+def headline(result: StudyResult, rows: Sequence[Any]) -> list[str]:
+    """Return the sentence on which features are important, once any has been scored."""
     if important := _named(rows, "important"):
         share = f"{len(important):,} of {counted(len(result.manifest.features), 'feature')}"
-        sentences.append(f"{share} {agree(important, 'is', 'are')} important: {listed(important)}.")
-    elif scored := [row for row in rows if row.verdict != "failed"]:
-        sentences.append(_nothing_important(result, scored))
+        return [f"{share} {agree(important, 'is', 'are')} important: {listed(important)}."]
+    scored = [row for row in rows if row.verdict != "failed"]
+    return [_nothing_important(result, scored)] if scored else []
+
+
+def _verdicts(rows: Sequence[Any]) -> list[str]:
+    sentences = []
     for kind in ("group", "cluster"):
         if joint := _named(rows, "important", kind):
             subsets = agree(joint, f"The {kind} {{}} is", f"The {kind}s {{}} are").format(listed(joint, 3))
@@ -145,18 +153,19 @@ def _nothing_important(result: StudyResult, rows: Sequence[Any]) -> str:
     verdicts = {row.verdict for row in rows}
     if "inconclusive" not in verdicts or verdicts & {"important", "harmful"}:
         return "No feature is important on its own."
-    sentence = "No feature is important: the order of this ranking cannot be told from noise."
-    metric = result.manifest.metrics[0]
+    sentence = "No feature is clearly important: allowing for their number, no delta can be told from noise."
+    metric = next(info for info in result.manifest.metrics if info.name == rows[0].metric)
     if metric.name == "accuracy":
-        count = round(max(row.delta for row in rows) * result.manifest.sampling.test_rows)
-        if count > 0:
-            total = result.manifest.sampling.test_rows
-            sentence += f" The largest delta comes to about {count:,} of {total:,} test rows."
+        total = result.manifest.sampling.test_rows
+        if (count := round(rows[0].delta * total)) > 0:
+            sentence += f" The top feature’s delta comes to about {count:,} of {total:,} test rows."
     if metric.stepwise:
         label = Metric(metric.name).title
         sentence += (
             f" {label} moves only when a predicted class changes; a metric on probabilities sees more."
         )
+    elif not no_skill(result):
+        sentence += " The features may cover for each other, or the rows may be too few to tell."
     return sentence
 
 
@@ -188,8 +197,11 @@ def heavy_rows(result: StudyResult) -> list[str]:
     heavy = result.heavy_rows
     if heavy is None:
         return []
+    by_mae = [] if result.mae_importance is None else list(result.mae_importance.itertuples())
+    important = _named(by_mae, "important")
+    verdict = f"{listed(important)} {agree(important, 'is', 'are')}" if important else "no feature is clearly"
     return [
         f"Just {counted(heavy.rows, 'row')} {'holds' if heavy.rows == 1 else 'hold'} "
         f"{number(100 * heavy.share, 0)}% of the squared error, which can sway a ranking built on it. "
-        "Read the ranking by MAE beside it."
+        f"In the ranking by MAE, which they sway less, {verdict} important."
     ]

@@ -10,7 +10,7 @@ from featimp_mlflow.core.records import OddsTerm
 from featimp_mlflow.core.results import StudyResult
 from featimp_mlflow.report.findings import rows_for
 from featimp_mlflow.report.views import Axis, Cell, Part, Point, Row, Table
-from featimp_mlflow.report.wording import Metric, counted, number, p_value, quoted
+from featimp_mlflow.report.wording import Metric, counted, number, p_value, quoted, short
 
 _LIMIT = math.log(1000)
 _SIZEABLE = math.log(1.25)
@@ -31,7 +31,7 @@ class Effect(NamedTuple):
     @property
     def unit(self) -> str:
         if self.term.level is None:
-            return f"per SD ({_short(self.term.sd)})" if self.term.sd else "per SD"
+            return f"per SD ({short(self.term.sd)})" if self.term.sd else "per SD"
         return f"vs {'the rest' if self.term.reference is None else self.term.reference}"
 
     @property
@@ -83,12 +83,13 @@ def reading(result: StudyResult) -> str:
         return f"No odds ratio against {quoted(result.odds.reference_class)} is stable enough to quote."
     term, point = top.term, top.point
     if term.level is None:
-        change = f"each rise of one standard deviation ({_short(term.sd)}) in {quoted(term.feature)}"
+        change = f"each rise of one standard deviation ({short(_or_nan(term.sd))}) in {quoted(term.feature)}"
     else:
         other = "" if term.reference is None else f" rather than {quoted(term.reference)}"
         change = f"{quoted(term.feature)} being {quoted(term.level)}{other}"
-    factor = ratio(point.value).replace(">", "more than ").replace("<", "less than ")
-    span = "" if math.isnan(point.low) else f" (95% interval {_span(point)})"
+    value, ends = _cells(point)
+    factor = value.text.replace(">", "more than ").replace("<", "less than ")
+    span = "" if math.isnan(point.low) else f" (95% interval {ends.text})"
     doubt = " That cannot be told from no effect." if point.low <= 0 <= point.high else ""
     return (
         f"With the other features fixed, {change} multiplies the odds of "
@@ -105,7 +106,7 @@ def forest(result: StudyResult) -> Table:
     unstable = []
     for effect in found:
         point, term = effect.point, effect.term
-        cells = (Cell(ratio(point.value), point.value), Cell(_span(point), point.low))
+        cells = _cells(point)
         if effect.stable:
             style = "raises" if point.value > 0 else "lowers"
             style = "unclear" if point.low <= 0 <= point.high else style
@@ -135,25 +136,24 @@ def forest(result: StudyResult) -> Table:
 
 
 def table(result: StudyResult) -> Table:
-    """Return every term, per unit and per SD."""
+    """Return every term, per unit and per SD, the unstable ones last."""
     found = effects(result)
     several = len({effect.term.outcome for effect in found}) > 1
     rows = []
-    for effect in found:
+    for effect in sorted(found, key=lambda effect: not effect.stable):
         term = effect.term
         unit = Point(_or_nan(term.coef), _or_nan(term.low), _or_nan(term.high))
         per_sd, p, vif = unit.value * _or_nan(term.sd), _or_nan(term.p_value), _or_nan(term.vif)
         cells = (
             *([Cell(term.outcome)] if several else []),
-            Cell(_fine(unit.value), unit.value),
-            Cell(_span(unit, fine=True), unit.low),
+            *_cells(unit),
             Cell(ratio(per_sd), per_sd),
             Cell(p_value(p), p),
             Cell(">1,000" if vif > 1000 else number(vif, 1), vif),
             Cell(term.note),
         )
         name = effect.name if term.level is None else f"{effect.name} ({effect.unit})"
-        rows.append(Row(name, cells, rank=effect.rank))
+        rows.append(Row(name, cells))
     heads = ("Term", *["Outcome"] * several, "Per unit", "95% interval", "Per SD", "p", "VIF", "Note")
     caption = (
         "Per unit: for a rise of 1 in a number, or for a level against its reference. VIF, the variance "
@@ -190,22 +190,24 @@ def disagreements(result: StudyResult) -> list[Row]:
             odds = f"{ratio(clear[0].point.value)} {'per SD' if level is None else 'for ' + quoted(level)}"
             if row.verdict == "harmful":
                 reason = "The model overfits it, though the association is real."
-            elif row.feature in clustered:
+            elif row.feature in clustered and row.verdict != "negligible":
                 reason = "Related features stand in for it once the model is retrained."
             elif metric.stepwise:
                 reason = f"It moves probabilities, but {Metric(metric.name).label} sees only changed classes."
+            elif row.verdict == "negligible":
+                reason = "The association is clear, but it adds little to this model’s score."
             else:
-                reason = "The association is clear, but adds too little to this model’s score to show."
+                reason = "A held-out score needs more rows than a coefficient does to show an effect."
         else:
             continue
         rows.append(Row(row.feature, (Cell(row.verdict, style=row.verdict), Cell(odds), Cell(reason))))
-    return rows
+    return sorted(rows, key=lambda row: row.cells[0].style == "inconclusive")
 
 
 def disagreement(result: StudyResult) -> list[str]:
-    """Return the first disagreement as a sentence, if there is one."""
+    """Return the first disagreement as a sentence, unless ablation was merely inconclusive."""
     rows = disagreements(result)
-    if not rows:
+    if not rows or rows[0].cells[0].style == "inconclusive":
         return []
     verdict, odds, reason = (cell.text for cell in rows[0].cells)
     among = f"{counted(len(rows), 'feature')}, such as " if len(rows) > 1 else ""
@@ -220,21 +222,15 @@ def _contest(result: StudyResult, outcome: str | None) -> str:
     return f"{'each class' if outcome is None else quoted(outcome)} against {quoted(reference)}"
 
 
-def _fine(log: float) -> str:
-    """Per dollar or per second, a real effect lies far behind the decimal point."""
-    if 1e-9 < abs(log) < 0.05:
-        return number(math.exp(log), min(7, 1 - math.floor(math.log10(abs(log)))))
-    return ratio(log)
-
-
-def _span(point: Point, fine: bool = False) -> str:
-    show = _fine if fine else ratio
-    return "–" if math.isnan(point.low) else f"{show(point.low)} to {show(point.high)}"
-
-
-def _short(value: float | None) -> str:
-    value = _or_nan(value)
-    return number(value, 0) if value >= 100 else f"{value:.3g}"
+def _cells(point: Point) -> tuple[Cell, Cell]:
+    """Return an odds ratio and its interval."""
+    value, low, high = map(ratio, point)
+    size = max((abs(end) for end in point if not math.isnan(end)), default=0.0)
+    if 0 < size < 0.1:
+        # Per dollar or per second, a real effect lies far behind the decimal point.
+        places = min(7, 1 - math.floor(math.log10(size)))
+        value, low, high = (number(math.exp(end), places) for end in point)
+    return Cell(value, point.value), Cell("–" if math.isnan(point.low) else f"{low} to {high}", point.low)
 
 
 def _or_nan(value: float | None) -> float:

@@ -27,11 +27,12 @@ class Sheet:
 
     def __init__(self, width: float) -> None:
         self.width, self.y = width, MARGIN - 4
-        self.figure = Figure(dpi=_DPI, facecolor="white", layout="none")
+        self.figure = Figure(dpi=_DPI, facecolor="white")
+        self.figure.set_layout_engine("none")
         self._axes: list[tuple[Axes, Bbox]] = []
         # Tied to the top left corner, so that the height can be set last.
         inches = Affine2D().scale(1 / 72, -1 / 72) + self.figure.dpi_scale_trans
-        self.points = inches + ScaledTranslation(0, 1, self.figure.transFigure)
+        self.points = inches + ScaledTranslation(0, 1, self.figure.transFigure)  # type: ignore[arg-type]
 
     def text(
         self, x: float, y: float, text: str, colour: str = INK, size: float = SIZE, **style: Any

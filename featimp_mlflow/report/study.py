@@ -11,7 +11,7 @@ from featimp_mlflow.errors import InputError, did_you_mean
 from featimp_mlflow.report import odds
 from featimp_mlflow.report.findings import findings, leads, rows_for, subject
 from featimp_mlflow.report.views import Axis, Cell, Outline, Part, Point, Row, Section, Table
-from featimp_mlflow.report.wording import Metric, interval, listed, number, p_value, places_for, quoted
+from featimp_mlflow.report.wording import Metric, interval, listed, number, p_value, places_for, quoted, short
 
 _JOINT = {
     "group": "Groups, each dropped whole",
@@ -76,8 +76,8 @@ def ranking(result: StudyResult, name: str | None = None) -> Table:
         ("Feature", "Delta", "95% interval", "Verdict"),
         tuple(Part(_JOINT.get(kind, ""), rows, kind in _JOINT) for kind, rows in kinds.items()),
         Axis(f"{metric.worsening} without the feature (right: it helps)", band=tolerances[name]),
-        f"Lines are 95% intervals; the grey band is the tolerance, ±{tolerances[name]:,.3g}. Verdicts allow "
-        "for the number of features, so they are stricter than the lines.",
+        f"Lines are 95% intervals. The grey band is the tolerance, ±{short(tolerances[name])}. "
+        "Verdicts also allow for the number of features.",
     )
 
 
@@ -92,7 +92,8 @@ def sections(result: StudyResult, summary: Outline) -> list[Section]:
             "The model was retrained without each feature in turn. The delta is how much worse its "
             f"{first.label} became on held-out rows."
         )
-        page.append(Section("Ranking", [intro], charts=[table.cut(20) for table in summary.tables]))
+        charts = [table.cut(10 if place else 20) for place, table in enumerate(summary.tables)]
+        page.append(Section("Ranking", [intro], charts=charts))
         page.append(Section("Every feature, by each metric", tables=tables))
         page.append(_clusters(result))
     if result.odds is None or result.odds_ratios is None:

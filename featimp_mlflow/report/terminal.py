@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from io import StringIO
+from itertools import chain
 
-from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
 from featimp_mlflow.report.outline import outline
-from featimp_mlflow.report.views import Cell, Result, Table
+from featimp_mlflow.report.views import Cell, Result, Row, Table
 from featimp_mlflow.report.wording import clean, shorten
 
-_WIDTH, _ROWS, _LISTED, _NARROWEST_NAME = 100, 15, 8, 14
+_WIDTH, _ROWS, _LISTED = 100, 15, 8
+_NARROWEST_NAME, _WIDEST_NAME, _WIDEST_WORDS = 14, 44, 30
 _COLOURS = {
     "important": "bold blue",
     "best": "bold blue",
@@ -83,30 +83,38 @@ def _table(console: Console, table: Table) -> None:
     _say(console, table.title, "bold")
     if table.axis and not table.axis.log:
         _say(console, table.axis.label.partition(" (right")[0], "dim")
-    rows = table.rows
-    ranks = ["" if row.rank is None else str(row.rank) for row in rows]
-    columns = [[head, *(row.cells[i].text for row in rows)] for i, head in enumerate(table.heads[1:])]
-    room = min(console.width, _WIDTH) - sum(max(map(cell_len, column)) + 2 for column in [ranks, *columns])
-    if room < _NARROWEST_NAME:
+    heads = [_text(console, head) for head in ("#" if table.rows[0].rank is not None else " ", *table.heads)]
+    lines = [[_line(console, row) for row in part.rows] for part in table.parts]
+    widths = [max(text.cell_len for text in column) for column in zip(heads, *chain(*lines), strict=True)]
+    widths[-1] = min(widths[-1], _WIDEST_WORDS)
+    room = min(console.width, _WIDTH) - sum(widths) + widths[1] - 2 * (len(widths) - 1)
+    if room < min(widths[1], _NARROWEST_NAME):
         _stacked(console, table)
         return
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    grid.add_column(justify="right", style="dim")
-    grid.add_column(_text(console, table.heads[0]), overflow="fold", max_width=min(room, 48))
-    for head, cell in zip(table.heads[1:], rows[0].cells, strict=True):
-        grid.add_column(_text(console, head), justify="left" if cell.key is None else "right", no_wrap=True)
-    for part in table.parts:
+    widths[1] = min(widths[1], room, _WIDEST_NAME)
+    right = [True, False, *(cell.key is not None for cell in table.rows[0].cells)]
+
+    def columns(rows: list[list[Text]], style: str = "") -> None:
+        grid = Grid.grid(padding=(0, 2))
+        for width, flush in zip(widths, right, strict=True):
+            grid.add_column(width=width, justify="right" if flush else "left", overflow="fold")
+        for row in rows:
+            grid.add_row(*row, style=style)
+        console.print(grid)
+
+    columns([heads], "underline")
+    for part, rows in zip(table.parts, lines, strict=True):
         if part.title:
-            grid.add_row()
-            grid.add_row("", _text(console, part.title, "italic"))
-        for row in part.rows:
-            name = _text(console, shorten(row.name, 2 * min(room, 48)))
-            grid.add_row(
-                "" if row.rank is None else str(row.rank), name, *(_cell(console, c) for c in row.cells)
-            )
+            _say(console, f"{part.title}:", "italic")
+        if rows:
+            columns(rows)
         if part.rest:
-            grid.add_row("", _text(console, part.rest, "dim"))
-    console.print(grid, width=_WIDTH)
+            _say(console, " " * (widths[0] + 2) + part.rest, "dim")
+
+
+def _line(console: Console, row: Row) -> list[Text]:
+    rank = Text("" if row.rank is None else str(row.rank), "dim")
+    return [rank, _text(console, shorten(row.name, 80)), *(_cell(console, cell) for cell in row.cells)]
 
 
 def _stacked(console: Console, table: Table) -> None:

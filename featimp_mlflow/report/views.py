@@ -151,7 +151,7 @@ def linear_scale(low: float, high: float) -> Scale:
     pad = (high - low) * 0.04
     low, high = low - pad, high + pad
     power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (power * factor) <= 5)
+    step = next(power * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (power * factor) < 5.8)
     places = max(0, -math.floor(math.log10(step) + 1e-9))
     ticks = [step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
     if step >= 1e5:
@@ -175,4 +175,6 @@ def _cut(part: Part, limit: int) -> Part:
     if not hidden:
         return part
     verdicts = ", ".join(f"{hidden[v]:,} {v}" for v, style in STYLES.items() if hidden[v] and style.meaning)
+    if verdicts and len(hidden) == 1:
+        verdicts = f"all {next(iter(hidden))}"
     return part._replace(rows=kept, rest=f"{hidden.total():,} more not shown{verdicts and ': '}{verdicts}")

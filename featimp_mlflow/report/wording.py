@@ -103,6 +103,11 @@ def number(value: float, places: int | None = None, sign: str = "") -> str:
     return f"{value:{sign}z,.{places}f}"
 
 
+def short(value: float) -> str:
+    """Return a positive number to about three digits, without trailing zeros."""
+    return f"{value:.3g}" if value < 100 else number(value, 0)
+
+
 def places_for(values: Iterable[float]) -> int:
     """Return the decimal places for a column, so that its numbers line up."""
     largest = max((abs(value) for value in values if math.isfinite(value)), default=0) or 0.1

@@ -127,7 +127,7 @@ def test_negligible_features_are_not_offered_for_dropping_together():
 
 def test_a_ranking_that_rests_on_two_rows_is_called_noise():
     text = said(study("ab", [2 / 7043, 1 / 7043], metrics=["accuracy"]))
-    assert "cannot be told from noise. The largest delta comes to about 2 of 7,043 test rows" in text
+    assert "no delta can be told from noise. The top feature’s delta comes to about 2 of 7,043 test rows" in text
 
 
 def test_a_logged_score_comes_with_its_caveat():
@@ -180,7 +180,7 @@ def test_disagreements_come_with_a_reason():
 def test_a_long_ranking_is_cut_with_a_count_of_the_rest():
     text = said(wide_study(64))
     assert all(f"{rank + 1} feature_{rank} " in text for rank in range(10))
-    assert "49 more not shown: 49 inconclusive" in text
+    assert "49 more not shown: all inconclusive" in text
 
 
 def test_the_chosen_round_survives_the_cut():
