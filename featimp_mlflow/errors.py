@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -19,3 +19,7 @@ def one_line(error: BaseException, limit: int = 400) -> str:
     """Return another library's error as one short line, to quote in a message of ours."""
     text = " ".join(f"{type(error).__name__}: {error}".split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+class StoppedError(RuntimeError):
+    """The store or the workers gave out in mid-study. What finished is kept."""

@@ -61,6 +61,11 @@ def recipe(value: Any) -> Any:
     return text
 
 
+def parts_of(model: Any) -> list[Any]:
+    """The estimators and functions that a model is made of."""
+    return [model, *(each for each in model.get_params().values() if hasattr(each, "fit") or callable(each))]
+
+
 def fingerprints(problem: Problem, model: Any) -> dict[str, str]:
     """Digest every row of the data, the target with its weights, the folds and the model."""
     folds = (rows for fold in problem.folds for rows in (len(fold.train), fold.train, fold.test))

@@ -103,7 +103,9 @@ def kfold(rows: Rows, folds: int, repeats: int, seed: int) -> Split:
             splits = kind(folds, shuffle=True, random_state=random).split(np.empty(count), strata)
             drawn += [_spread(rows, *split) for split in splits]
     again = f", repeated {repeats} times" if repeats > 1 else ""
-    return Split(tuple(drawn), f"{folds}-fold cross-validation, {_manner(rows)}{again}", rows.units, rows.unit)
+    return Split(
+        tuple(drawn), f"{folds}-fold cross-validation, {_manner(rows)}{again}", rows.units, rows.unit
+    )
 
 
 def _test_count(size: float, count: int, unit: str, key: str) -> int:
@@ -182,7 +184,9 @@ def given(cv: Any, X: Table, y: np.ndarray, groups: Any, rows: Rows) -> Split:
             "or pairs of training and test row positions."
         ) from error
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
-        raise InputError("cv gave no fold, or an empty one. A generator can be used only once: make a new one.")
+        raise InputError(
+            "cv gave no fold, or an empty one. A generator can be used only once: make a new one."
+        )
     name = type(cv).__name__ if hasattr(cv, "split") else "the caller"
     description = f"{len(folds)} fold{'s' * (len(folds) > 1)} from {name}"
     if isinstance(cv, model_selection.TimeSeriesSplit):
@@ -193,7 +197,9 @@ def given(cv: Any, X: Table, y: np.ndarray, groups: Any, rows: Rows) -> Split:
 def integer_codes(values: Any, count: int, key: str, ordered: bool = False) -> np.ndarray:
     """Number the groups, or the moments in time order."""
     if np.shape(values) not in ((count,), (count, 1)):
-        raise InputError(f"{key} has the shape {np.shape(values)}. Give one value for each of the {count} rows.")
+        raise InputError(
+            f"{key} has the shape {np.shape(values)}. Give one value for each of the {count} rows."
+        )
     codes = pd.factorize(np.ravel(values), sort=ordered)[0]
     if blank := int((codes < 0).sum()):
         raise InputError(f"{key} is blank in {blank} rows. Fill those in, or leave those rows out.")

@@ -94,10 +94,14 @@ def _delong(is_positive: np.ndarray, weights: np.ndarray, values: np.ndarray) ->
         middle = (running[first] - shares.ravel()[first] + running[first + lengths - 1]) / 2
         return np.repeat(middle, lengths).reshape(values.shape)
 
-    positives, negatives = ((weights * side / weights[side].sum())[order] for side in (is_positive, ~is_positive))
+    positives, negatives = (
+        (weights * side / weights[side].sum())[order] for side in (is_positive, ~is_positive)
+    )
     beaten = share_below(negatives)
     scores = np.einsum("sn,sn->s", positives, beaten)
-    placed = positives * (beaten - scores[:, None]) + negatives * (1 - share_below(positives) - scores[:, None])
+    placed = positives * (beaten - scores[:, None]) + negatives * (
+        1 - share_below(positives) - scores[:, None]
+    )
     influence = np.empty(values.shape)
     np.put_along_axis(influence, order, placed, axis=1)
     return np.where(np.isnan(values).any(axis=1), np.nan, scores), influence

@@ -22,11 +22,32 @@ class Labelled:
     y: np.ndarray
     features: tuple[str, ...]
     weights: np.ndarray | None
+    classify: bool
 
     def rows(self, rows: np.ndarray) -> "Labelled":
         """Only these rows."""
         weights = None if self.weights is None else self.weights[rows]
-        return Labelled(take_rows(self.X, rows), self.y[rows], self.features, weights)
+        return replace(self, X=take_rows(self.X, rows), y=self.y[rows], weights=weights)
+
+    def followed_by(self, other: "Labelled") -> "Labelled":
+        """These rows, then the other's. Rows without weights weigh as much as the average one."""
+        if set(other.features) != set(self.features):
+            odd = sorted(set(other.features) ^ set(self.features))[0]
+            raise InputError(f"the test rows and X differ in the column {odd!r}. Give both the same columns.")
+        if isinstance(self.X, pd.DataFrame):
+            X = pd.concat([self.X, other.X], ignore_index=True)
+            X = X.astype(dict.fromkeys(self.X.select_dtypes("category"), "category"))
+        else:
+            X = (
+                sparse.vstack([self.X, other.X], "csr")
+                if sparse.issparse(self.X)
+                else np.vstack([self.X, other.X])
+            )
+        weights = self.weights
+        if weights is not None:
+            more = np.full(len(other.y), weights.mean()) if other.weights is None else other.weights
+            weights = np.concatenate([weights, more])
+        return replace(self, X=X, y=np.concatenate([self.y, other.y]), weights=weights)
 
 
 def as_table(X: Any) -> tuple[Table, tuple[str, ...]]:
@@ -48,7 +69,9 @@ def as_table(X: Any) -> tuple[Table, tuple[str, ...]]:
 
 def _column(values: Any, rows: int, key: str) -> np.ndarray:
     if np.shape(values) not in ((rows,), (rows, 1)):
-        raise InputError(f"{key} has the shape {np.shape(values)}. Give one value for each of X's {rows} rows.")
+        raise InputError(
+            f"{key} has the shape {np.shape(values)}. Give one value for each of X's {rows} rows."
+        )
     column = np.ravel(np.asarray(values))
     if blank := int(pd.isna(column).sum()):
         raise InputError(f"{key} is blank in {blank} rows. Leave those rows out.")
@@ -75,36 +98,57 @@ def labelled(X: Any, y: Any, weights: Any, classify: bool) -> Labelled:
     if weights is not None:
         weights = _numbers(_column(weights, X.shape[0], "sample_weight"), "sample_weight", "Give numbers.")
         if weights.min() < 0 or weights.max() == 0:
-            raise InputError("sample_weight is negative in some rows, or zero in all. Give weights of 0 or more.")
-    return Labelled(X, y, features, weights)
+            raise InputError(
+                "sample_weight is negative in some rows, or zero in all. Give weights of 0 or more."
+            )
+    return Labelled(X, y, features, weights, classify)
 
 
-def encode(y: np.ndarray, classify: bool) -> tuple[Task, np.ndarray, np.ndarray]:
+def encode(data: Labelled) -> tuple[Task, np.ndarray, np.ndarray]:
     """Return the task, the sorted classes and each row's position in them."""
-    if not classify:
+    y = data.y
+    if not data.classify:
         if y.min() == y.max():
-            raise InputError(f"the target is {y[0]:g} in every row, so there is nothing to predict. Choose another.")
+            raise InputError(
+                f"the target is {y[0]:g} in every row, so there is nothing to predict. Choose another."
+            )
         return "regression", np.empty(0), y
     codes, classes = pd.factorize(y, sort=True)
     if len(classes) < 2:
-        raise InputError(f"the target has only one class, {label_text(y[0])!r}. Give rows of two classes or more.")
+        raise InputError(
+            f"the target has only one class, {label_text(y[0])!r}. Give rows of two classes or more."
+        )
     return "binary" if len(classes) == 2 else "multiclass", classes.astype(y.dtype), codes
 
 
-def make_problem(data: Labelled, classify: bool, split: Split, seed: int, positive_class: Any = None) -> Problem:
+def make_problem(data: Labelled, split: Split, seed: int, positive_class: Any = None) -> Problem:
     """Join a table to its folds, and check that each fold can be fitted and scored."""
-    task, classes, codes = encode(data.y, classify)
+    task, classes, codes = encode(data)
     for number, fold in enumerate(split.folds, 1):
-        if classify and np.ptp(codes[fold.train]) == 0:
+        if data.classify and np.ptp(codes[fold.train]) == 0:
             raise InputError(
                 f"the training rows of fold {number} hold only the class {label_text(data.y[fold.train[0]])!r}. "
                 f"Give more rows of the other classes, or change {FOLDS_KEY}."
             )
-        if data.weights is not None and not (data.weights[fold.train].any() and data.weights[fold.test].any()):
-            raise InputError(f"all weights are zero on one side of fold {number}. Leave out rows of zero weight.")
+        if data.weights is not None and not (
+            data.weights[fold.train].any() and data.weights[fold.test].any()
+        ):
+            raise InputError(
+                f"all weights are zero on one side of fold {number}. Leave out rows of zero weight."
+            )
     positive = positive_position(classes.tolist(), positive_class) if task == "binary" else 1
     return Problem(
-        data.X, data.y, task, data.features, split.folds, classes, codes, positive, data.weights, split.units, seed
+        data.X,
+        data.y,
+        task,
+        data.features,
+        split.folds,
+        classes,
+        codes,
+        positive,
+        data.weights,
+        split.units,
+        seed,
     )
 
 

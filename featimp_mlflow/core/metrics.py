@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -91,6 +91,19 @@ def choose_metrics(
     )
 
 
+def on_other_folds(metrics: tuple[Metric, ...], problem: Problem) -> tuple[Metric, ...]:
+    """Those of the metrics that another problem's folds can give."""
+    return tuple(
+        metric if metric.formula else replace(metric, interval=_general_interval(problem))
+        for metric in metrics
+        if not (metric.formula and _undefined(metric.name, problem))
+    )
+
+
+def _general_interval(problem: Problem) -> IntervalMethod:
+    return "corrected_t" if len(problem.folds) >= 3 else "jackknife"
+
+
 def mae_companion() -> Metric:
     """The metric that a study adds when a few rows carry much of the squared error."""
     return Metric(MAE, get_scorer(MAE), "predict", *_FORMULAS[MAE], companion=True)
@@ -144,8 +157,10 @@ def _metric(name: str, given: Any, problem: Problem, offered: frozenset[Response
     if isinstance(given, str) and given in _FORMULAS:
         return Metric(name, scorer, response, *_FORMULAS[given])
     if problem.weights is not None and not _takes(getattr(scorer, "_score_func", scorer), "sample_weight"):
-        raise InputError(f"the scorer {name!r} takes no sample_weight. Add that argument, or drop the weights.")
-    return Metric(name, scorer, response, None, "corrected_t" if len(problem.folds) >= 3 else "jackknife")
+        raise InputError(
+            f"the scorer {name!r} takes no sample_weight. Add that argument, or drop the weights."
+        )
+    return Metric(name, scorer, response, None, _general_interval(problem))
 
 
 def _takes(function: Any, argument: str) -> bool:

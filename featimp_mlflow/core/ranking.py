@@ -56,7 +56,14 @@ def importance_table(
             among = np.flatnonzero([record.subset.kind == kind for record in scored])
             for rank, at in enumerate(among[falling_order(found.mean[among], abs(base_score))], 1):
                 score = float(np.mean(scored[at].metrics[metric.name].scores))
-                numbers = (base_score, score, found.mean[at], found.low[at], found.high[at], found.p_value[at])
+                numbers = (
+                    base_score,
+                    score,
+                    found.mean[at],
+                    found.low[at],
+                    found.high[at],
+                    found.p_value[at],
+                )
                 rows.append(_row(scored[at], metric, numbers, said[at], rank))
             failed = (record for record in records if record.error is not None and record.subset.kind == kind)
             rows += [_row(record, metric, (base_score, *[np.nan] * 5), "failed", None) for record in failed]

@@ -95,7 +95,9 @@ class FoldScorer:
             for metric in metrics:
                 scores, influence = self._score(metric, chunk, fitted)
                 variances = variance(influence - base[metric.name].influence)
-                for own, score, spread in zip(paired[start:], scores.tolist(), variances.tolist(), strict=False):
+                for own, score, spread in zip(
+                    paired[start:], scores.tolist(), variances.tolist(), strict=False
+                ):
                     own[metric.name] = (score, spread)
         return paired
 

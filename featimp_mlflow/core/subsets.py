@@ -28,7 +28,9 @@ def named_groups(groups: Any, features: Sequence[str]) -> list[Subset]:
     if groups is None:
         return []
     if not isinstance(groups, Mapping):
-        raise InputError(f"{GROUPS_KEY} is {groups!r}. Give each group a name, as in {{size: [height, width]}}.")
+        raise InputError(
+            f"{GROUPS_KEY} is {groups!r}. Give each group a name, as in {{size: [height, width]}}."
+        )
     subsets = [
         Subset(str(name), "group", named_features(members, features, f"the group {str(name)!r}"))
         for name, members in groups.items()

@@ -39,7 +39,11 @@ def verdicts(
             return "negligible"
         for other in around:
             # The others stand in when they surely keep half of what the whole cluster gives.
-            if other is not None and important[other] and found.high[row] <= max(tolerance, found.mean[other] / 2):
+            if (
+                other is not None
+                and important[other]
+                and found.high[row] <= max(tolerance, found.mean[other] / 2)
+            ):
                 return "redundant"
         return "inconclusive"
 

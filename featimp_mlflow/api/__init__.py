@@ -1,0 +1,1 @@
+"""The public functions, and the wiring of everything below them."""

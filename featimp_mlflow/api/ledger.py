@@ -1,0 +1,140 @@
+"""A tracked run, from opening the store to ending the parent. Untracked work never imports this."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from featimp_mlflow.api.request import Plan, Tracking
+from featimp_mlflow.core.fingerprints import fingerprints
+from featimp_mlflow.core.records import FoldScores, Manifest
+from featimp_mlflow.core.secrets import redact
+from featimp_mlflow.errors import InputError
+from featimp_mlflow.execution.progress import Progress
+from featimp_mlflow.tracking import reading, runs
+from featimp_mlflow.tracking.journal import Journal
+from featimp_mlflow.tracking.lease import check_free
+from featimp_mlflow.tracking.models import log_model
+from featimp_mlflow.tracking.reading import Stored
+from featimp_mlflow.tracking.store import find_place, open_store
+
+_FINGERPRINTS = {
+    "data": "the data (the features' names or values)",
+    "target": "the data (the target or the weights)",
+    "folds": "the folds",
+    "model": "the model",
+}
+_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime"}
+
+
+class Ledger:
+    """The store's side of one study or elimination."""
+
+    journal: Journal
+
+    def __init__(self, plan: Plan, tracking: Tracking, role: str, fingerprinted: Any = None) -> None:
+        """Open the store before any fitting, and refuse to resume what has changed."""
+        self._plan, self._tracking, self._role = plan, tracking, role
+        runs.check_tags(tracking.tags)
+        self.store = open_store(tracking.uri, create=tracking.resume is None)
+        self._fingerprints = fingerprints(plan.problem, plan.model)
+        if fingerprinted is not None:
+            self._fingerprints["held_out"] = "".join(fingerprints(fingerprinted, None).values())
+        self.stored: Stored | None = None
+        if tracking.resume is None:
+            place = find_place(self.store, tracking.experiment, tracking.tags)
+            self._place = replace(
+                place, parent_id=tracking.sweep_id or place.parent_id, adopted_id=tracking.adopted_id
+            )
+            return
+        self.stored = reading.read(self.store, runs.get(self.store, tracking.resume), (role,))
+        if self.stored.manifest:
+            known, said = (
+                self.stored.manifest.fingerprints,
+                {**_FINGERPRINTS, "held_out": "the held-out rows"},
+            )
+            changed = [said[key] for key, digest in self._fingerprints.items() if known.get(key) != digest]
+            self.refuse(changed[:-1] if len(changed) > 1 and changed[-1] == said["held_out"] else changed)
+        if self.stored.run.info.status != "FINISHED":
+            check_free(self.stored.run)
+
+    def refuse(self, changed: list[str]) -> None:
+        """Refuse to resume if anything has changed."""
+        if changed:
+            raise InputError(
+                f"the run {self._tracking.resume} cannot be resumed, because this has changed: "
+                f"{'; '.join(changed)}. Put it back as it was, or start a new {self._role}."
+            )
+
+    def check_same(
+        self, manifest: Manifest, stored: dict[str, FoldScores], again: dict[str, FoldScores]
+    ) -> None:
+        """Refuse to resume with other settings, or with a base that no longer scores as it did."""
+        known = self.stored.manifest if self.stored else None
+        if known is None:
+            return
+
+        def settings(each: Manifest) -> dict[str, Any]:
+            return {
+                "the metrics": [metric.name for metric in each.metrics],
+                "the groups or clusters": each.subsets,
+                f"the engine (it was {known.engine})": each.engine,
+                "the stopping rule": each.elimination,
+            }
+
+        self.refuse([key for key, value in settings(manifest).items() if settings(known)[key] != value])
+        pairs = (
+            pair for name in stored for pair in zip(stored[name].scores, again[name].scores, strict=True)
+        )
+        if not all(math.isclose(*pair, rel_tol=1e-7, abs_tol=1e-12) for pair in pairs):
+            moved = [
+                f"{name} {was}"
+                for name, was in known.versions.items()
+                if manifest.versions.get(name, was) != was
+            ]
+            self.refuse(["the base's scores" + (f" (it ran on {', '.join(moved)})" if moved else "")])
+
+    @contextmanager
+    def opened(self, manifest: Manifest) -> Iterator[tuple[Manifest, Stored]]:
+        """Create the parent or take it over, and give its manifest with what it already holds."""
+        config = yaml.safe_dump(redact(self._plan.request.about.config), sort_keys=False, allow_unicode=True)
+        name = self._tracking.run_name or manifest.name
+        if self._tracking.resume is None:
+            self.journal = Journal.begin(self._place, self._role, name, config)
+        else:
+            self.journal = Journal.resume(self.store, self._tracking.resume)
+        with self.journal as journal:
+            stored = self._read() if self._tracking.resume else Stored(journal.run, None)
+            manifest = replace(manifest, name=name, fingerprints=self._fingerprints)
+            yield stored.manifest or journal.describe(manifest, config, self._schema()), stored
+
+    def _schema(self) -> dict[str, str]:
+        X, names = self._plan.problem.X, self._plan.problem.features
+        dtypes = X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype] * len(names)
+        return {name: _TYPES.get(dtype.kind, "string") for name, dtype in zip(names, dtypes, strict=True)}
+
+    def _read(self) -> Stored:
+        stored = reading.read(self.store, runs.get(self.store, self.journal.run_id))
+        self.journal.discard(stored.debris)
+        return stored
+
+    def read_back(self, progress: Progress) -> Stored:
+        """Wait for the writes, and return what the store now holds."""
+        progress.stage("Saving", self.journal.backlog)
+        self.journal.drain(progress.advance)
+        progress.stage("Summarizing")
+        return self._read()
+
+    def keep_model(self, key: Any, X: Any, outcome: Any) -> None:
+        """Log a fitted model to the run of this key, or say there why there is none."""
+
+        def write() -> None:
+            run_id = self.journal.child_ids[key]
+            said = outcome if isinstance(outcome, str) else log_model(self.store.client, run_id, outcome, X)
+            self.store.client.set_tag(run_id, runs.MODEL, said[: runs.TAG_LENGTH], synchronous=True)
+
+        self.journal.later(write)

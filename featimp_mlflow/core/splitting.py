@@ -1,0 +1,76 @@
+"""From the user's choice of split to folds, on all rows or on the training rows alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
+
+from featimp_mlflow.core import folds
+from featimp_mlflow.core.copies import copy_units
+from featimp_mlflow.core.folds import Rows, Split
+from featimp_mlflow.core.inputs import Labelled, encode
+from featimp_mlflow.core.problem import Fold
+from featimp_mlflow.errors import InputError
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How to split. `groups` and `moments` have an integer for each row of the whole table."""
+
+    cv: Any = 5
+    """A number of folds, or a scikit-learn splitter or list of folds."""
+    repeats: int = 1
+    test_size: float | None = None
+    """Set for one random split in place of folds."""
+    stratify: bool = True
+    groups: np.ndarray | None = None
+    moments: np.ndarray | None = None
+    seed: int = 0
+
+    def _rows(self, data: Labelled) -> Rows:
+        strata = encode(data)[2] if data.classify and self.stratify else None
+        if self.groups is not None:
+            return Rows(len(data.y), strata, self.groups, "groups")
+        own = isinstance(self.cv, int | np.integer)
+        copies = copy_units(data.X, data.y) if own else None
+        return Rows(len(data.y), strata, copies, "rows" if copies is None else "sets of identical rows")
+
+    def draw(self, data: Labelled) -> Split:
+        """The folds of a study."""
+        if self.moments is not None:
+            return folds.time_folds(self.moments, self.cv)
+        rows = self._rows(data)
+        if self.test_size is not None:
+            return folds.holdout(rows, self.test_size, self.repeats, self.seed)
+        if isinstance(self.cv, int | np.integer):
+            return folds.kfold(rows, int(self.cv), self.repeats, self.seed)
+        return folds.given(self.cv, data.X, data.y, self.groups, rows)
+
+    def last_rows(self, data: Labelled, count: int, source: str) -> Split:
+        """Test on rows that came separately and stand last."""
+        return folds.last_rows(self._rows(data), count, source)
+
+    def hold_out(self, data: Labelled, size: float, key: str) -> Split:
+        """Set test rows aside, respecting classes, groups and time."""
+        if not 0 < size < 1:
+            raise InputError(f"{key} is {size!r}. Give a fraction below 1, or 0 to hold out nothing.")
+        if self.moments is not None or isinstance(self.cv, TimeSeriesSplit):
+            return folds.latest(np.arange(len(data.y)) if self.moments is None else self.moments, size, key)
+        split = folds.holdout(replace(self, cv=5)._rows(data), size, 1, self.seed, key)
+        [fold] = split.folds
+        return replace(split, folds=(Fold(np.sort(fold.train), np.sort(fold.test)),))
+
+    def draw_within(self, data: Labelled, train: np.ndarray) -> Split:
+        """The folds of the training rows, as positions among those rows."""
+        groups = None if self.groups is None else self.groups[train]
+        moments = None if self.moments is None else np.unique(self.moments[train], return_inverse=True)[1]
+        cv = self.cv
+        if isinstance(cv, PredefinedSplit) or not (hasattr(cv, "split") or isinstance(cv, int | np.integer)):
+            # Fixed folds name rows of the whole table: the held-out ones leave them.
+            place = np.full(len(data.y), -1)
+            place[train] = np.arange(len(train))
+            moved = ((place[fold.train], place[fold.test]) for fold in self.draw(data).folds)
+            kept = ((fit[fit >= 0], test[test >= 0]) for fit, test in moved)
+            cv = [(fit, test) for fit, test in kept if len(test)]
+        return replace(self, cv=cv, groups=groups, moments=moments).draw(data.rows(train))

@@ -1,0 +1,1 @@
+"""Running a study's fits: batches, workers, Dask and progress."""

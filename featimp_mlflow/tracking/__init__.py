@@ -1,0 +1,1 @@
+"""The stored format: writing, reading back and resuming. The only importer of MLflow."""

@@ -1,0 +1,175 @@
+"""Writing a parent run and its children, in the background while fits go on."""
+
+import json
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mlflow.entities import Dataset, DatasetInput, InputTag, Run
+from mlflow.exceptions import MlflowException
+
+from featimp_mlflow.core.records import Manifest
+from featimp_mlflow.core.secrets import redact
+from featimp_mlflow.errors import InputError, StoppedError, one_line
+from featimp_mlflow.tracking import runs
+from featimp_mlflow.tracking.lease import Lease
+from featimp_mlflow.tracking.store import Place, Store, refusal
+
+_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Child:
+    """One child run, as it is to be written."""
+
+    role: str
+    name: str
+    record: Any
+    metrics: Mapping[str, float]
+    params: Mapping[str, Any]
+    error: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+
+
+def write_child(place: Place, child: Child) -> str:
+    """Write a child. Ending it comes last: until then a reader takes it for half-written."""
+    text = runs.encode(child.record)
+    tags = {runs.STUDY: place.parent_id, **runs.inline(text), **child.tags}
+    run = runs.create(
+        place, child.role, child.name, {**tags, **({runs.ERROR: child.error} if child.error else {})}
+    )
+    runs.log(place.store, run, child.metrics, child.params)
+    for name, content in {runs.RECORD_FILES[child.role]: text, **child.files}.items():
+        runs.write_text(place.store, run, name, content)
+    place.store.client.set_terminated(run.info.run_id, "FAILED" if child.error else "FINISHED")
+    return str(run.info.run_id)
+
+
+class Journal:
+    """An open parent run. Leaving it by an error marks the run, and says how to go on."""
+
+    def __init__(self, store: Store, run: Run, lease: Lease) -> None:
+        self.store, self.run, self.run_id, self._lease = store, run, str(run.info.run_id), lease
+        self.child_ids: dict[Any, str] = {}
+        self._place = Place(store, run.info.experiment_id, parent_id=self.run_id)
+        self._writer = ThreadPoolExecutor(1, "featimp-store")
+        self._pending: deque[Future[Any]] = deque()
+        lease.hold(self.run_id)
+
+    @classmethod
+    def begin(cls, place: Place, role: str, name: str, config: str) -> "Journal":
+        """Create the parent. Its config comes with it, so that any run that exists can be resumed."""
+        lease = Lease(place.store)
+        try:
+            run = runs.create(place, role, name, {**lease.tags, **runs.inline(config, runs.CONFIG)})
+        except MlflowException as error:
+            raise refusal(place.store.uri, error) from None
+        return cls(place.store, run, lease)
+
+    @classmethod
+    def resume(cls, store: Store, run_id: str) -> "Journal":
+        """Take over a parent whose driver is gone."""
+        lease, run = Lease(store), runs.get(store, run_id)
+        lease.claim(run)
+        store.client.update_run(run_id, status="RUNNING")
+        return cls(store, run, lease)
+
+    def describe(self, manifest: Manifest, config: str, schema: Mapping[str, str]) -> Manifest:
+        """Write what the run sets out to do, before its first child."""
+        manifest = replace(manifest, run_id=self.run_id)
+        params = {
+            "data": manifest.data,
+            "target": manifest.target,
+            "model": manifest.model,
+            **manifest.settings,
+        }
+        params |= {"task": manifest.task, "metric": manifest.metrics[0].name, "engine": manifest.engine}
+        params |= {"rows": manifest.n_rows, "features": len(manifest.features), "removal": manifest.removal}
+        runs.log(self.store, self.run, params=params, tags={runs.STUDY: self.run_id})
+        columns = [{"type": kind, "name": name, "required": False} for name, kind in schema.items()]
+        dataset = Dataset(
+            name=manifest.data[:500],
+            digest=manifest.fingerprints["data"][:8] + manifest.fingerprints["target"][:8],
+            source_type="code",
+            source=json.dumps({"tags": {"mlflow.source.name": manifest.data}}),
+            schema=json.dumps({"mlflow_colspec": columns[:5000]}),
+            profile=json.dumps({"num_rows": manifest.n_rows, "num_elements": manifest.n_rows * len(schema)}),
+        )
+        self.store.client.log_inputs(
+            self.run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
+        )
+        runs.write_text(self.store, self.run, "config.yaml", config)
+        runs.write_text(self.store, self.run, "study.json", runs.encode(manifest, indent=1))
+        return manifest
+
+    def later(self, write: Callable[[], Any]) -> None:
+        """Queue a write, and raise the error of any that has failed."""
+        while self._pending and self._pending[0].done():
+            self._pending.popleft().result()
+        self._pending.append(self._writer.submit(write))
+
+    def child(self, key: Any, child: Child) -> None:
+        """Queue a child. Once it is written, `child_ids[key]` is its id."""
+        self.later(lambda: self.child_ids.update({key: write_child(self._place, child)}))
+
+    def record(self, record: Any) -> None:
+        """Write the parent's own record."""
+        text = runs.encode(record)
+        runs.write_text(self.store, self.run, runs.RECORD_FILES["elimination"], text)
+        runs.log(self.store, self.run, tags=runs.inline(text))
+
+    @property
+    def backlog(self) -> int:
+        """The writes that are not known to be done."""
+        return len(self._pending)
+
+    def drain(self, advance: Callable[[int], None] = lambda steps: None) -> None:
+        """Wait for every queued write."""
+        while self._pending:
+            self._pending[0].result()
+            self._pending.popleft()
+            advance(1)
+
+    def discard(self, run_ids: list[str]) -> None:
+        """Delete children that are half-written, doubled or about to be tried again."""
+        for run_id in run_ids:
+            self.store.client.delete_run(run_id)
+
+    def end(self, status: str, metrics: Mapping[str, float] | None = None) -> None:
+        """End the parent."""
+        runs.log(self.store, self.run, metrics, tags=self._lease.drop())
+        self.store.client.set_terminated(self.run_id, status)
+
+    def __enter__(self) -> "Journal":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is not None:
+            # In a thread, because a store that is down would hold these calls for minutes.
+            ending = threading.Thread(target=self._abandon, args=(error,), daemon=True)
+            ending.start()
+            ending.join(3 * _GRACE_SECONDS)
+        self._lease.drop()
+        self._writer.shutdown(wait=False, cancel_futures=True)
+        if isinstance(error, Exception) and not isinstance(error, InputError | StoppedError):
+            stopped = StoppedError(f"the study stopped ({redact(one_line(error))}).")
+            stopped.run_id = self.run_id  # type: ignore[attr-defined]
+            stopped.add_note(self._way_on())
+            raise stopped from error
+        if error is not None:
+            error.run_id = self.run_id  # type: ignore[attr-defined]
+            error.add_note(self._way_on())
+
+    def _way_on(self) -> str:
+        return f"What finished is kept. To go on, repeat the call with resume={self.run_id!r}."
+
+    def _abandon(self, error: BaseException) -> None:
+        wait(self._pending, _GRACE_SECONDS)
+        self._writer.shutdown(cancel_futures=True)
+        with suppress(Exception):
+            self.end("FAILED" if isinstance(error, Exception) else "KILLED")

@@ -1,0 +1,100 @@
+"""One driver at a time. A parameter can be set only once, which makes it a lock that every store has."""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+import psutil
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+
+from featimp_mlflow.errors import InputError
+from featimp_mlflow.tracking.store import Store
+
+_FIRST, _LATER, _BEAT, _RELEASED = "featimp.driver", "resumed.", "featimp.heartbeat", "featimp.released"
+_BEAT_SECONDS, _STALE_SECONDS = 20, 90
+_held: set[str] = set()
+
+
+class Lease:
+    """This process's claim on a parent run."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._stop, self._nonce = store, threading.Event(), uuid.uuid4().hex[:12]
+        self._token = f"{_machine()} {os.getpid()} {_started(os.getpid())} {time.time():.0f} {self._nonce}"
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The claim of the driver that creates the run."""
+        return {_FIRST: self._token}
+
+    def claim(self, run: Run) -> None:
+        """Take over a run whose last driver is gone."""
+        check_free(run)
+        try:
+            key = f"{_LATER}{_resumptions(run) + 1}"
+            self._store.client.log_param(run.info.run_id, key, self._token, synchronous=True)
+        except MlflowException:
+            raise _busy(run) from None
+
+    def hold(self, run_id: str) -> None:
+        """Show other machines that the driver lives."""
+        _held.add(self._nonce)
+
+        def beat() -> None:
+            while not self._stop.wait(_BEAT_SECONDS):
+                with suppress(Exception):
+                    self._store.client.set_tag(run_id, _BEAT, f"{time.time():.0f}", synchronous=True)
+
+        threading.Thread(target=beat, daemon=True).start()
+
+    def drop(self) -> dict[str, str]:
+        """Give up the claim, and return the tag that tells others so."""
+        self._stop.set()
+        _held.discard(self._nonce)
+        return {_RELEASED: self._nonce}
+
+
+def check_free(run: Run) -> None:
+    """Refuse a run that another driver is working on."""
+    later = _resumptions(run)
+    holder = run.data.params[f"{_LATER}{later}"] if later else run.data.tags.get(_FIRST)
+    if holder and _is_alive(holder, run):
+        raise _busy(run)
+
+
+def _resumptions(run: Run) -> int:
+    return sum(key.startswith(_LATER) for key in run.data.params)
+
+
+def _busy(run: Run) -> InputError:
+    return InputError(
+        f"another process is working on the run {run.info.run_id}. Wait for it to end, or stop it. "
+        f"If it was killed on another machine, try again in {_STALE_SECONDS} seconds."
+    )
+
+
+def _machine() -> str:
+    """The host, and the moment its first process began: containers may share a host's name."""
+    return f"{socket.gethostname().replace(' ', '_')}/{_started(1)}"
+
+
+def _started(pid: int) -> str:
+    try:
+        process = psutil.Process(pid)
+        # Since boot, which a change of the clock does not move.
+        return "gone" if process.status() == "zombie" else f"{process.create_time() - psutil.boot_time():.1f}"
+    except psutil.Error:
+        return "gone"
+
+
+def _is_alive(token: str, run: Run) -> bool:
+    machine, pid, started, claimed, nonce = token.split(" ")
+    if run.data.tags.get(_RELEASED) == nonce:
+        return False
+    if machine != _machine():
+        return time.time() - max(float(claimed), float(run.data.tags.get(_BEAT, 0))) < _STALE_SECONDS
+    return nonce in _held if int(pid) == os.getpid() else _started(int(pid)) == started

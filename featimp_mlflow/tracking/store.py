@@ -1,0 +1,184 @@
+"""Finding, creating and opening the tracking store."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from mlflow.utils.autologging_utils import disable_autologging
+
+from featimp_mlflow.core.secrets import redact
+from featimp_mlflow.errors import InputError, one_line
+
+_SQLITE = "sqlite:///"
+_DATABASES = ("postgresql", "mysql", "mssql")
+_KEY = "tracking.uri (tracking_uri in Python)"
+_ANSWER_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Store:
+    """An open store."""
+
+    client: MlflowClient
+    uri: str
+
+    @property
+    def database(self) -> Path | None:
+        """The SQLite file, if the store is one."""
+        return _database(self.uri)
+
+    @property
+    def address(self) -> str:
+        """The URI without its credentials."""
+        return str(redact(self.uri))
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a new run goes, and how the user labels it."""
+
+    store: Store
+    experiment_id: str
+    tags: Mapping[str, Any] = field(default_factory=dict)
+    parent_id: str | None = None
+    adopted_id: str | None = None
+    """A run that already exists and becomes ours, as the one that `mlflow run` makes."""
+
+
+def _database(uri: str) -> Path | None:
+    return Path(uri.removeprefix(_SQLITE).partition("?")[0]) if uri.startswith(_SQLITE) else None
+
+
+def resolve_uri(uri: str | os.PathLike[str] | None) -> str:
+    """The given URI, else MLflow's own setting, else `mlflow.db` here. A SQLite path is made absolute."""
+    chosen = str(uri) if uri else mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else "mlflow.db"
+    if "://" not in chosen and chosen.lower().endswith((".db", ".sqlite", ".sqlite3")):
+        chosen = _SQLITE + chosen
+    if database := _database(chosen):
+        return f"{_SQLITE}{database.expanduser().absolute()}{''.join(chosen.partition('?')[1:])}"
+    return chosen
+
+
+@contextmanager
+def quiet_mlflow() -> Iterator[None]:
+    """Keep MLflow from logging our fits as runs of their own, and from printing as runs end."""
+    logger, printing = logging.getLogger("mlflow"), "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
+    level, before = logger.level, os.environ.get(printing)
+    logger.setLevel(logging.CRITICAL)
+    os.environ[printing] = "true"
+    try:
+        with disable_autologging():
+            yield
+    finally:
+        logger.setLevel(level)
+        if before is None:
+            os.environ.pop(printing, None)
+        else:
+            os.environ[printing] = before
+
+
+def open_store(uri: str | os.PathLike[str] | None, create: bool = False) -> Store:
+    """Open the store, failing within seconds where MLflow would retry for minutes."""
+    resolved = resolve_uri(uri)
+    database = _database(resolved)
+    if database and not create and not database.exists():
+        raise InputError(f"there is no store at {database}. Work in the study's folder, or set {_KEY}.")
+    try:
+        if database and not database.exists():
+            _create(database)
+        elif resolved.startswith(("http://", "https://")):
+            _knock(resolved)
+        elif resolved.startswith(_DATABASES):
+            import sqlalchemy
+
+            waiting = {} if resolved.startswith("mssql") else {"connect_timeout": _ANSWER_SECONDS}
+            sqlalchemy.create_engine(
+                resolved, connect_args=waiting, poolclass=sqlalchemy.NullPool
+            ).connect().close()
+        return Store(MlflowClient(resolved, registry_uri=_registry(resolved)), resolved)
+    except Exception as error:
+        raise refusal(resolved, error) from None
+
+
+def refusal(uri: str, error: Exception) -> InputError:
+    """The message for a store that cannot be used."""
+    return InputError(
+        f"the tracking store at {redact(uri)} cannot be used ({redact(one_line(error, 300))}). "
+        f"Check that it is up and lets you in, or set {_KEY} to another."
+    )
+
+
+def _registry(uri: str) -> str:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or uri
+
+
+def _knock(uri: str) -> None:
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request_safe
+
+    endpoint, once = "/api/2.0/mlflow/experiments/search", {"max_retries": 0, "timeout": _ANSWER_SECONDS}
+    http_request_safe(get_default_host_creds(uri), endpoint, "POST", json={"max_results": 1}, **once)
+
+
+def _create(database: Path) -> None:
+    """Build the database under another name: two builders at once, or Ctrl-C, would break it for good."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".featimp-", dir=database.parent) as folder:
+        draft = Path(folder, database.name)
+        SqlAlchemyStore(f"{_SQLITE}{draft}", _artifacts(database)).engine.dispose()
+        with suppress(FileExistsError):
+            os.link(draft, database)
+    # Connections to a deleted file of the same name would swallow what is written.
+    if stale := SqlAlchemyStore._engine_map.get(f"{_SQLITE}{database}"):
+        stale.dispose()
+
+
+def _artifacts(database: Path) -> str:
+    return (database.parent / "mlruns").as_uri()
+
+
+def find_place(store: Store, experiment: str | None, tags: Mapping[str, Any] | None) -> Place:
+    """Choose the experiment, and nest under the user's active run when it is in this store."""
+    active = mlflow.active_run() if resolve_uri(None) == store.uri else None
+    try:
+        experiment_id = (
+            active.info.experiment_id if active and not experiment else _experiment(store, experiment)
+        )
+    except MlflowException as error:
+        raise refusal(store.uri, error) from None
+    nested = active is not None and active.info.experiment_id == experiment_id
+    return Place(store, experiment_id, dict(tags or {}), active.info.run_id if active and nested else None)
+
+
+def _experiment(store: Store, name: str | None) -> str:
+    if not name and resolve_uri(None) == store.uri:
+        chosen = sys.modules["mlflow.tracking.fluent"]._active_experiment_id
+        if chosen or ("MLFLOW_EXPERIMENT_NAME" not in os.environ and os.environ.get("MLFLOW_EXPERIMENT_ID")):
+            name = store.client.get_experiment(chosen or os.environ["MLFLOW_EXPERIMENT_ID"]).name
+    name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "featimp"
+    found = store.client.get_experiment_by_name(name)
+    if found is None:
+        try:
+            # Beside the database, wherever the command was typed.
+            return str(store.client.create_experiment(name, store.database and _artifacts(store.database)))
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+            found = store.client.get_experiment_by_name(name)
+    if found.lifecycle_stage != "active":
+        raise InputError(
+            f"the experiment {name!r} was deleted, and MLflow keeps its name. Restore it with "
+            f"`mlflow experiments restore -x {found.experiment_id}`, or set tracking.experiment to another."
+        )
+    return str(found.experiment_id)
