@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
 from featimp_mlflow.core.results import ComparisonResult, EliminationResult, StudyResult
 from featimp_mlflow.errors import InputError
@@ -50,10 +49,8 @@ def odds_figure(result: StudyResult) -> Figure:
 
 def png(figure: Figure) -> bytes:
     """Draw a figure once and encode it. `savefig` takes longer, and follows the user's settings."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
     buffer = BytesIO()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(buffer, "png", compress_level=1)
+    FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 1})
     return buffer.getvalue()
 
 

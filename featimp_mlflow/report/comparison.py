@@ -8,7 +8,7 @@ from featimp_mlflow.report.findings import failed, no_skill, rows_for, score_sen
 from featimp_mlflow.report.views import Axis, Cell, Outline, Part, Point, Row, Section, Table
 from featimp_mlflow.report.wording import Metric, agree, interval, listed, number, places_for, quoted
 
-_HEAT_COLUMNS = 10
+_HEAT_COLUMNS, _LONGEST_HEAD = 10, 18
 
 
 def outline(result: ComparisonResult) -> Outline:
@@ -111,7 +111,10 @@ def heat_map(result: ComparisonResult) -> Table:
     # Columns are narrow: "model=svm" is "svm" when every label is a value of that one setting.
     if len(keys) == 1 and all(label.count("=") == 1 for label in labels):
         labels = [label.partition("=")[2] for label in labels]
-    heads = [f"#{place} {label}" for place, label in enumerate(labels, 1)]
+    if max(map(len, labels), default=0) > _LONGEST_HEAD:
+        labels = [""] * len(labels)
+        caption += " Studies are numbered as above."
+    heads = [f"#{place} {label}".strip() for place, label in enumerate(labels, 1)]
     return Table(title, ("Feature", *heads, "Important in"), (Part("", rows),), caption=caption)
 
 

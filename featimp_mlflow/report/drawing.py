@@ -54,7 +54,7 @@ def draw_heat_map(sheet: Sheet, table: Table) -> None:
     name = _name_width(table)
     left = MARGIN + name + _GAP
     step = min(110, (sheet.width - MARGIN - left) / (len(table.heads) - 1))
-    heads = [wrap(head, step - 4, 8.5)[:4] for head in table.heads[1:]]
+    heads = [wrap(head, step - 4, 8.5) for head in table.heads[1:]]
     sheet.y += 11 * max(map(len, heads)) + 6
     for column, lines in enumerate(heads):
         for up, line in enumerate(reversed(lines)):

@@ -84,9 +84,9 @@ def findings(result: StudyResult) -> list[str]:
         score_sentence(base),
         *_logged(base),
         *headline(result, rows),
-        *_verdicts(rows),
         *_dominant(result, base, rows),
         *heavy_rows(result),
+        *_verdicts(rows),
     ]
 
 
@@ -179,8 +179,8 @@ def _dominant(result: StudyResult, base: Any, rows: Sequence[Any]) -> list[str]:
             dominant = [top]
     if not dominant:
         # Two copies of a leak hide each other, and show only as a cluster.
-        whole = len(result.manifest.features)
-        small = {s.name for s in result.manifest.subsets if s.kind == "cluster" and len(s.members) < whole}
+        half = math.ceil(len(result.manifest.features) / 2)
+        small = {s.name for s in result.manifest.subsets if s.kind == "cluster" and len(s.members) <= half}
         clusters = [row for row in rows if row.kind == "cluster" and row.feature in small]
         dominant = [row for row in clusters if row.verdict == "important" and row.delta >= _ALONE * gain]
     metric = Metric(base.metric)

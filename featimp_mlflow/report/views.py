@@ -100,12 +100,15 @@ class Table:
         return replace(self, parts=(*(_cut(part, share) for part in main), *minor))
 
     def scale(self) -> Scale:
-        """Return an axis that holds zero and every stable interval; unstable ones may run off it."""
+        """Return an axis that holds the band and every stable interval; far unstable ones run off it."""
         rows = [row for row in self.rows if row.point and math.isfinite(row.point.value)]
         rows = [row for row in rows if row.style != "unstable"] or rows
-        ends = [0.0, *(end for row in rows for end in row.point or () if math.isfinite(end))]
+        band = self.axis.band if self.axis else 0.0
+        ends = [-band, band, *(end for row in rows for end in row.point or () if math.isfinite(end))]
         if self.axis and self.axis.log:
-            return _log_scale(max(map(abs, ends)))
+            reach = max(map(abs, ends))
+            values = (abs(row.point.value) for row in self.rows if row.point)
+            return _log_scale(max([reach, *(value for value in values if value < 1.5 * reach)]))
         return linear_scale(min(ends), max(ends))
 
 

@@ -107,3 +107,13 @@ def test_text_needs_no_matplotlib_and_charts_no_pyplot():
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("delta", [0.0, 1e-17, 3e9])
+def test_deltas_of_any_size_get_distinct_ticks_without_an_interval(delta):
+    result = study(["only"], [delta])
+    result.importance[["ci_low", "ci_high"]] = float("nan")
+    figure = main_figure(result)
+    labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
+    assert 2 <= len(labels) == len(set(labels)) <= 6
+    assert marker_beside(figure, "1. only") == delta

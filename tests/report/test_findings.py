@@ -127,7 +127,7 @@ def test_negligible_features_are_not_offered_for_dropping_together():
 
 def test_a_ranking_that_rests_on_two_rows_is_called_noise():
     text = said(study("ab", [2 / 7043, 1 / 7043], metrics=["accuracy"]))
-    assert "no delta can be told from noise. The top feature’s delta comes to about 2 of 7,043 test rows" in text
+    assert "told from noise. The top feature’s delta comes to about 2 of 7,043 test rows" in text
 
 
 def test_a_logged_score_comes_with_its_caveat():
