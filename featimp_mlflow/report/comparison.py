@@ -8,7 +8,7 @@ from featimp_mlflow.report.findings import failed, no_skill, rows_for, score_sen
 from featimp_mlflow.report.views import Axis, Cell, Outline, Part, Point, Row, Section, Table
 from featimp_mlflow.report.wording import Metric, agree, interval, listed, number, places_for, quoted
 
-_HEAT_COLUMNS, _LONGEST_HEAD = 10, 18
+_HEAT_COLUMNS, _LONGEST_HEAD = 10, 20
 
 
 def outline(result: ComparisonResult) -> Outline:
@@ -16,7 +16,7 @@ def outline(result: ComparisonResult) -> Outline:
     count = len(result.studies)
     subjects = {subject(study.manifest).partition(" predicting ")[2] for study in result.studies.values()}
     return Outline(
-        f"{count:,} {'study' if count == 1 else 'studies'} compared{result.name and ': '}{result.name}",
+        f"{count:,} {'study' if count == 1 else 'studies'} compared",
         f"Predicting {subjects.pop()}" if len(subjects) == 1 else "",
         _leads(result),
         [*_best(result), *_shared_features(result)],
@@ -37,6 +37,8 @@ def sections(result: ComparisonResult, summary: Outline) -> list[Section]:
         (label, f"{subject(m)} {m.split}. Run: {m.run_id or 'not tracked'}.")
         for label, m in ((label, study.manifest) for label, study in result.studies.items())
     ]
+    if result.run_id:
+        facts.append(("This comparison", f"{result.name or 'Run'}: {result.run_id}"))
     return [*page, Section("The studies", facts=facts, command=result.command)]
 
 
@@ -173,5 +175,9 @@ def _shared_features(result: ComparisonResult) -> list[str]:
     )
     if not every and not some:
         return ["No feature is important in any study."]
-    first = f"Important in every study: {listed(every, 8)}." if every else "No feature is important in all."
+    first = (
+        f"Important in every study: {listed(every, 8)}."
+        if every
+        else "No feature is important in every study."
+    )
     return [first, *([f"Important only in some: {listed(some, 8)}."] if some else [])]
