@@ -1,4 +1,4 @@
-"""Which features does your model need, and how sure can you be? Ablation and odds ratios, tracked in MLflow."""
+"""Which features does your model need, and how sure can you be?"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

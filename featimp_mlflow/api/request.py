@@ -56,6 +56,7 @@ class About:
     settings: Mapping[str, str]
     notes: tuple[str, ...] = ()
     command: str | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class Plan:
             notes=(*self.notes, *notes),
             settings=dict(about.settings),
             command=about.command,
-            name=f"{about.model} on {about.data}",
+            name=about.name or f"{about.model} on {about.data}",
             versions={"featimp": __version__, "python": platform.python_version(), **versions},
         )
 

@@ -17,6 +17,7 @@ from featimp_mlflow.errors import InputError
 from featimp_mlflow.report.files import write_files
 from featimp_mlflow.report.markdown import description
 from featimp_mlflow.tracking import reading, runs
+from featimp_mlflow.tracking.models import LoggedModel, load_logged
 from featimp_mlflow.tracking.reading import Stored
 from featimp_mlflow.tracking.runs import Run
 from featimp_mlflow.tracking.store import Store, find_place, open_store, quiet_mlflow
@@ -90,7 +91,8 @@ def _overlay(result: EliminationResult, stored_config: str) -> str:
         config["odds"]["reference"] = {k: v for k, v in config["odds"]["reference"].items() if k in selected}
     config.pop("tracking", None)
     text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True).replace("${", r"\${")
-    return f"# @package _global_\n# A study on the selected features: featimp --config-name selected.yaml\n{text}"
+    usage = "# A study on the selected features: featimp --config-name selected.yaml"
+    return f"# @package _global_\n{usage}\n{text}"
 
 
 def summarize(run_id: str, *, tracking_uri: Any = None) -> Study | Elimination | Comparison:
@@ -216,6 +218,26 @@ def _listed(given: Any) -> Iterable[Any]:
 
 def copy_out(run_id: str, tracking_uri: Any, folder: Path) -> None:
     """Copy a parent's artifacts to a folder."""
-    with quiet_mlflow():
-        store = open_store(tracking_uri)
-        runs.copy_artifacts(store, runs.get(store, run_id), folder)
+    store = open_store(tracking_uri)
+    runs.copy_artifacts(store, runs.get(store, run_id), folder)
+
+
+def logged_model(uri: str, tracking_uri: Any) -> LoggedModel:
+    """Load a model that is already in the store."""
+    return load_logged(open_store(tracking_uri).client, uri)
+
+
+def to_resume(run_id: str, tracking_uri: Any) -> Study | Elimination | tuple[str, str]:
+    """The result of a finished run; of any other, its role and its config."""
+    store = open_store(tracking_uri)
+    run = runs.get(store, run_id)
+    if run.data.tags[runs.ROLE] == "sweep":
+        stopped = [each.info.run_id for each in runs.children(store, run) if each.info.status != "FINISHED"]
+        raise InputError(
+            f"the run {run_id} is a sweep. Resume each of its unfinished studies "
+            f"({', '.join(stopped) or 'none'}), then run `featimp summarize {run_id}`."
+        )
+    return finished(store, reading.read(store, run)) or (
+        run.data.tags[runs.ROLE],
+        reading.read_config(store, run),
+    )

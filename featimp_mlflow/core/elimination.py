@@ -28,8 +28,8 @@ def removable(features: Sequence[str], groups: Sequence[Subset], rule: Eliminati
         hasattr(rule.n_features, "__index__") and least <= rule.n_features <= len(features)
     ):
         raise InputError(
-            f"n_features is {rule.n_features!r}, with {len(features)} feature(s) of which {len(rule.keep)} must "
-            f"be kept. Set it to a whole number from {least} to {len(features)}."
+            f"n_features is {rule.n_features!r}, with {len(features)} feature(s) of which "
+            f"{len(rule.keep)} must be kept. Set it to a whole number from {least} to {len(features)}."
         )
     grouped: dict[str, Subset] = {}
     for group in groups:
@@ -83,7 +83,7 @@ def weakest(ablations: Sequence[AblationRecord], metric: MetricInfo) -> Subset |
     scores = np.array([np.mean(record.metrics[metric.name].scores) for record in scored])
     if not scored:
         return None
-    # Counted metrics are exact on every engine, and comparing them exactly is what scikit-learn's selector does.
+    # Counted metrics are exact on every engine, and scikit-learn's selector compares them exactly.
     return scored[falling_order(scores, 0 if metric.stepwise else np.abs(scores).max())[0]].subset
 
 

@@ -109,14 +109,12 @@ def encode(data: Labelled) -> tuple[Task, np.ndarray, np.ndarray]:
     y = data.y
     if not data.classify:
         if y.min() == y.max():
-            raise InputError(
-                f"the target is {y[0]:g} in every row, so there is nothing to predict. Choose another."
-            )
+            raise InputError(f"the target is {y[0]:g} in every row. Choose a target that varies.")
         return "regression", np.empty(0), y
     codes, classes = pd.factorize(y, sort=True)
     if len(classes) < 2:
         raise InputError(
-            f"the target has only one class, {label_text(y[0])!r}. Give rows of two classes or more."
+            f"the target has one class, {label_text(y[0])!r}. Give rows of two or more."
         )
     return "binary" if len(classes) == 2 else "multiclass", classes.astype(y.dtype), codes
 
@@ -127,8 +125,8 @@ def make_problem(data: Labelled, split: Split, seed: int, positive_class: Any = 
     for number, fold in enumerate(split.folds, 1):
         if data.classify and np.ptp(codes[fold.train]) == 0:
             raise InputError(
-                f"the training rows of fold {number} hold only the class {label_text(data.y[fold.train[0]])!r}. "
-                f"Give more rows of the other classes, or change {FOLDS_KEY}."
+                f"the training rows of fold {number} hold only the class "
+                f"{label_text(data.y[fold.train[0]])!r}. Give more rows of the others, or change {FOLDS_KEY}."
             )
         if data.weights is not None and not (
             data.weights[fold.train].any() and data.weights[fold.test].any()

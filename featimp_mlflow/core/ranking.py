@@ -24,7 +24,9 @@ _NUMBERS = ("base_score", "score", "delta", "ci_low", "ci_high", "p_value")
 _IMPORTANCE = {
     **dict.fromkeys(("feature", "kind", "members", "metric"), "str"),
     **dict.fromkeys(_NUMBERS, "float64"),
-    **{"verdict": "str", "rank": "Int64", "run_id": "str"},
+    "verdict": "str",
+    "rank": "Int64",
+    "run_id": "str",
 }
 _SCORES = ("metric", "base_score", "se", "baseline", "gain", "ci_low", "ci_high", "logged_score")
 

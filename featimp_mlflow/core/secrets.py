@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 HIDDEN = "***"
-_WORDS = r"pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private|secret)[-_]?key|authorization"
+_KEYS = r"(?:api|access|private|secret)[-_]?key"
+_WORDS = rf"pass(?:word|wd|phrase)|pwd|secret|token|credentials?|authorization|{_KEYS}"
 _SECRET_KEY = re.compile(rf"(?:^|[^a-z])(?:{_WORDS}|auth)$|(?:password|secret|token)$", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^\s/@:]*:[^\s]*|[^\s/]*)@")
 _QUERY = re.compile(rf"([?&;][\w-]*(?:{_WORDS}|sig|signature|key)=)[^&;\s'\"]+", re.IGNORECASE)

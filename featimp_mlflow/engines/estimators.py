@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
 from featimp_mlflow.core.problem import Predictions, Response, Table
@@ -40,6 +41,8 @@ def quiet() -> Iterator[None]:
     with _quiet_lock:
         if not _quiet_users:
             _quiet_stack.enter_context(warnings.catch_warnings(action="ignore"))
+            # The study collects this one for its notes.
+            warnings.simplefilter("default", ConvergenceWarning)
         _quiet_users.append(None)
     try:
         yield

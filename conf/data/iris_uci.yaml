@@ -1,0 +1,1 @@
+name: iris_uci

@@ -1,0 +1,2 @@
+name: logged
+uri: null  # models:/NAME/VERSION, models:/NAME@ALIAS or runs:/RUN_ID/NAME

@@ -1,0 +1,1 @@
+"""Commands, the typed config and exit codes. The only importer of Hydra."""

@@ -1,0 +1,125 @@
+"""Overrides as people type them, rewritten for Hydra's grammar so that names and paths stay as they are."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, get_args, get_origin
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from featimp_mlflow.cli.schema import GROUPS, KEYS, unknown_key
+from featimp_mlflow.errors import InputError
+
+_MAPPINGS = [key for key, kind in KEYS.items() if get_origin(kind) is dict and key != "model.params"]
+_NOT_A_KEY = re.compile(r"\$\{(?!(?:oc\.\w+|now|hydra):|(?:" + "|".join(map(re.escape, KEYS)) + r")[}.])")
+_PAIRS = {"[": "]", "{": "}", "(": ")"}
+
+
+def _split(text: str, separator: str = ",") -> list[str]:
+    """Split outside brackets and quotes. An apostrophe inside a word is a letter."""
+    parts, closers, start = [], [], 0
+    for at, character in enumerate(text):
+        if closers and character == closers[-1]:
+            closers.pop()
+        elif closers and closers[-1] in "'\"":
+            continue
+        elif character in _PAIRS and _PAIRS[character] in text[at:]:
+            closers.append(_PAIRS[character])
+        elif character in "'\"" and text[:at].rstrip()[-1:] in ",:[{" and character in text[at + 1 :]:
+            closers.append(character)
+        elif character == separator and not closers:
+            parts.append(text[start:at])
+            start = at + 1
+    return [*parts, text[start:]]
+
+
+def _inside(text: str, pair: str) -> str | None:
+    return text[1:-1] if len(text) > 1 and text[0] + text[-1] == pair else None
+
+
+def _text(typed: str) -> str:
+    """A value less any quotes around it. `${...}` stays text unless it names a key or a resolver."""
+    inner = next((each for pair in ("''", '""') if (each := _inside(typed, pair)) is not None), typed)
+    return _NOT_A_KEY.sub(r"\\${", inner)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _names(typed: str) -> list[str]:
+    inner = _inside(typed.strip(), "[]")
+    return [_text(name.strip()) for name in _split(typed if inner is None else inner) if name.strip()]
+
+
+def _mapping(key: str, name: str, typed: str) -> dict[str, Any]:
+    pairs = [[name, typed]]
+    if not name:
+        inner = _inside(typed.strip(), "{}")
+        pairs = [_split(pair, ":") for pair in _split(inner or "") if pair.strip()]
+        if inner is None or any(len(pair) < 2 for pair in pairs):
+            raise InputError(f"{key} is {typed!r}. Write {key}.NAME=VALUE, or {key}={{NAME: VALUE, ...}}.")
+    read = _names if get_origin(get_args(KEYS[key])[1]) is list else _text
+    return {
+        _text(entry.strip()).replace("\\$", "$"): read(":".join(value).strip()) for entry, *value in pairs
+    }
+
+
+def _value(key: str, typed: str, sweep: bool) -> str:
+    kinds = {get_origin(kind) or kind for kind in (KEYS.get(key), *get_args(KEYS.get(key)))}
+    if typed == "null" or (sweep and re.fullmatch(r"(choice|range|interval|tag|int|sort)\(.*\)", typed)):
+        return typed
+    if list in kinds:
+        lists = _split(typed) if sweep else [typed]
+        return ",".join(f"[{','.join(map(_quoted, _names(each)))}]" for each in lists)
+    choices = _split(typed) if sweep and not os.path.exists(typed) else [typed]
+    if str in kinds:
+        return ",".join(_quoted(_text(each)) for each in choices)
+    return ",".join(map(_literal, choices))
+
+
+def _literal(typed: str) -> str:
+    """A number, a list or another of Hydra's values; Python's spellings of those; or else text."""
+    inner = _inside(typed, "()")
+    typed = "null" if typed == "None" else typed if inner is None else f"[{inner.rstrip(',')}]"
+    try:
+        OverridesParser.create().parse_overrides([f"key={typed}"])
+    except HydraException:
+        return _quoted(_text(typed))
+    return typed
+
+
+def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[str, Any]]:
+    """Return Hydra's overrides, and the mappings whose keys its grammar could not hold."""
+    overrides: list[str] = []
+    mappings: dict[str, Any] = {}
+    for argument in arguments:
+        marked, equals, typed = argument.partition("=")
+        key = marked.lstrip("+~")
+        mapping = next((each for each in _MAPPINGS if key == each or key.startswith(f"{each}.")), None)
+        if key.startswith(("hydra.", "hydra/")) or marked.startswith("~"):
+            overrides.append(argument)
+        elif not equals:
+            hint = f"data.path={argument}" if os.path.exists(argument) else "data.path=churn.csv"
+            raise InputError(f"{argument!r} is neither a command nor KEY=VALUE. Write it as in {hint}.")
+        elif key in GROUPS:
+            if not sweep and "," in typed:
+                raise InputError(f"{argument} lists several choices. Add -m to run a study of each.")
+            if not re.fullmatch(r"[\w\s,/()*\[\]=-]+", typed, re.ASCII):
+                hint = {"data": "data.path", "model": "model._target_"}.get(key, f"{key}.KEY")
+                raise InputError(f"{key}= takes the name of a config, not {typed!r}. Write {hint}={typed}.")
+            overrides.append(f"{key}={typed}")
+        elif mapping:
+            section, _, name = mapping.partition(".")
+            entries = _mapping(mapping, key[len(mapping) + 1 :], typed)
+            mappings.setdefault(section, {}).setdefault(name, {}).update(entries)
+        elif key in KEYS or key.startswith(("model.", "ablation.tolerance.")):
+            value = _value(key, typed, sweep)
+            if not sweep and len(_split(value)) > 1:
+                raise InputError(f"{argument} lists several values. Add -m to run a study of each.")
+            overrides.append(f"++{key}={value}")
+        else:
+            raise unknown_key(key)
+    return overrides, mappings

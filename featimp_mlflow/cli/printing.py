@@ -1,0 +1,95 @@
+"""What a command prints: the result, where it is stored, and how to open it."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
+from featimp_mlflow.errors import InputError
+
+if TYPE_CHECKING:
+    from featimp_mlflow.api.results import Comparison, Elimination, Location, Study
+
+_LOCAL_UI = "http://127.0.0.1:5000"
+
+
+def say(text: str) -> None:
+    """Print a message on standard error, with no control character that a name may have brought."""
+    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), file=sys.stderr)
+
+
+def command_line(words: Sequence[str]) -> str:
+    """A command to paste into a shell, less its credentials."""
+    shown = []
+    for word in words:
+        key, equals, _ = word.partition("=")
+        nested = re.sub(
+            r"([\w-]+)(\s*:\s*)[^,{}]+", lambda m: m[1] + m[2] + HIDDEN if is_secret(m[1]) else m[0], word
+        )
+        shown.append(f"{key}={HIDDEN}" if equals and is_secret(key) else redact(nested))
+    return shlex.join(["featimp", *shown])
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Keep MLflow's log lines and bars, and any library's warnings, from the terminal."""
+    import warnings
+
+    from featimp_mlflow.api.stored import quiet_mlflow
+
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    with warnings.catch_warnings(action="ignore"), quiet_mlflow():
+        yield
+
+
+def check_output(output: str | None) -> None:
+    """Refuse, before any work, a folder that could not be written."""
+    if output is None:
+        return
+    folder = Path(output).expanduser().absolute()
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(
+            f"output is {output!r}, and {existing} is not a folder that can be written. Choose another."
+        )
+
+
+def present(found: "Study | Elimination | Comparison", uri: Any, output: str | None) -> None:
+    """Copy the files if asked, and show the result and the way to it."""
+    from rich.console import Console
+
+    from featimp_mlflow.api.stored import copy_out
+    from featimp_mlflow.report.terminal import show
+
+    assert found.location is not None
+    if output is not None:
+        copy_out(found.location.run_id, uri, Path(output).expanduser())
+    show(found.result, Console())
+    print("", *_ways_in(found.location), *([f"Files:        {output}"] if output else []), sep="\n")
+
+
+def _ways_in(location: "Location") -> list[str]:
+    served = location.uri.startswith(("http://", "https://"))
+    root = location.uri.replace(f"{HIDDEN}@", "").partition("?")[0].rstrip("/") if served else _LOCAL_UI
+    runs = f"{root}/#/experiments/{location.experiment_id}/runs"
+
+    def table(tag: str, value: str) -> str:
+        return f"{runs}?workflowType=machine_learning&searchFilter=" + quote(f'tags.featimp.{tag}="{value}"')
+
+    return [
+        f"Run:          {location.run_id}",
+        *(
+            []
+            if served
+            else [f"Start the UI: {shlex.join(['mlflow', 'ui', '--backend-store-uri', location.uri])}"]
+        ),
+        f"This run:     {runs}/{location.run_id}",
+        f"Its children: {table('study', location.run_id)}",
+        f"All studies:  {table('role', 'study')}",
+    ]
