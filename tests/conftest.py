@@ -1,10 +1,14 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID", "MLFLOW_RUN_ID"):
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -18,3 +22,36 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the outside data folder is absent")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def _empty_database(tmp_path_factory):
+    from mlflow import MlflowClient
+
+    database = tmp_path_factory.mktemp("template") / "mlflow.db"
+    MlflowClient(f"sqlite:///{database}").search_experiments()
+    return database.read_bytes()
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch, _empty_database):
+    """A client of an empty `mlflow.db` in the working folder, which is `tmp_path`."""
+    from mlflow import MlflowClient
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mlflow.db").write_bytes(_empty_database)
+    return MlflowClient(f"sqlite:///{tmp_path / 'mlflow.db'}")
+
+
+@pytest.fixture
+def featimp(capsys):
+    """Run a command line in this process, which spares its imports."""
+    from featimp_mlflow.cli.main import run
+
+    def command(*words):
+        words = [str(word) for word in words]
+        capsys.readouterr()
+        code = run(words)
+        return subprocess.CompletedProcess([sys.executable, *words], code, *capsys.readouterr())
+
+    return command
