@@ -36,22 +36,25 @@ def as_frame(X: Table, features: tuple[str, ...]) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X.set_axis(features, axis="columns")
     if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_CELLS:
-        raise InputError(f"the sparse table of {X.shape[0]:,} × {X.shape[1]:,} is too large for odds ratios.")
+        from featimp_mlflow.odds.fit import OddsUnavailable
+
+        raise OddsUnavailable(f"the sparse table of {X.shape[0]:,} × {X.shape[1]:,} is too large to fit.")
     return pd.DataFrame(
         X.toarray() if sparse.issparse(X) else X, columns=features, copy=False
     ).infer_objects()
 
 
-def training_rows(problem: Problem) -> np.ndarray | slice:
+def training_rows(problem: Problem) -> np.ndarray:
     """The rows of the model that is logged: all of them, unless there is one split into training and test."""
-    return problem.folds[0].train if len(problem.folds) == 1 else slice(None)
+    return problem.folds[0].train if len(problem.folds) == 1 else np.arange(len(problem.y))
 
 
 def fit_whole(model: Any, problem: Problem) -> Any:
     """Fit the model on all training rows."""
     rows = training_rows(problem)
     weights = None if problem.weights is None else problem.weights[rows]
-    return fit_model(model, take_rows(problem.X, rows), problem.y[rows], weights)  # type: ignore[arg-type]
+    X = take_rows(problem.X, rows) if len(problem.folds) == 1 else problem.X
+    return fit_model(model, X, problem.y[rows], weights)
 
 
 def plan_odds(
@@ -76,11 +79,7 @@ def plan_odds(
         return partial(_of_model, plan.model, logged, shared)
     settings = {**shared, "missing": options.missing, "interval": options.interval}
     try:
-        frame = as_frame(problem.X, problem.features)
-    except InputError as error:
-        return f"There are no odds ratios: {error}"
-    try:
-        check_odds_options(frame, problem.y, **settings)
+        check_odds_options(as_frame(problem.X, problem.features), problem.y, **settings)
     except OddsUnavailable as error:
         return f"There are no odds ratios: {error}"
     return partial(_fitted, plan.request.split.unit == "groups", settings)
@@ -101,13 +100,11 @@ def _of_model(
 
     if logged:
         return model_odds(*logged, problem.y, **settings)
-    framed = (
-        problem
-        if isinstance(problem.X, pd.DataFrame)
-        else replace(problem, X=as_frame(problem.X, problem.features))
-    )
+    # The terms are named from the columns that the model saw.
+    if not isinstance(problem.X, pd.DataFrame):
+        problem = replace(problem, X=as_frame(problem.X, problem.features))
     rows = training_rows(problem)
-    return model_odds(fit_whole(model, framed), framed.X.iloc[rows], problem.y[rows], **settings)
+    return model_odds(fit_whole(model, problem), take_rows(problem.X, rows), problem.y[rows], **settings)
 
 
 def odds_record(outcome: OddsRecord | Exception) -> OddsRecord:

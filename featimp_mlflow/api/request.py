@@ -136,7 +136,7 @@ def make_plan(request: Request) -> Plan:
     metrics, left_out = choose_metrics(request.scoring, problem, responses(model))
     groups = named_groups(request.feature_groups, problem.features)
     notes = (*request.about.notes, *remarks(data.X, data.y, problem.task, problem.features), *left_out)
-    if request.split.unit == "sets of identical rows":
-        copies = len(problem.y) - len(set(request.split.units.tolist()))  # type: ignore[union-attr]
+    if problem.units is not None and request.split.unit == "sets of identical rows":
+        copies = len(problem.y) - len(set(problem.units.tolist()))
         notes += (f"{copies:,} rows are copies of others, and stay with them on one side of each split.",)
     return Plan(request, model, problem, metrics, groups, notes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from featimp_mlflow.core.ranking import study_result
@@ -85,6 +86,7 @@ class _Shown(Generic[R]):
         return notebook_html(self.result)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Study(_Shown[StudyResult]):
     """One ablation study. Each table is a copy, so the study never changes."""
 
@@ -125,6 +127,7 @@ class Study(_Shown[StudyResult]):
         return odds_figure(self.result)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Elimination(_Shown[EliminationResult]):
     """One backward elimination."""
 
@@ -132,6 +135,11 @@ class Elimination(_Shown[EliminationResult]):
     def selected(self) -> list[str]:
         """The chosen features, in column order."""
         return list(self.result.selected)
+
+    @property
+    def support(self) -> np.ndarray:
+        """A mask of the chosen columns, for tables whose columns have no text names."""
+        return np.isin(self.result.manifest.features, self.result.selected)
 
     @property
     def path(self) -> pd.DataFrame:
@@ -144,6 +152,7 @@ class Elimination(_Shown[EliminationResult]):
         return None if self.result.test is None else self.result.test.copy()
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Comparison(_Shown[ComparisonResult]):
     """Several studies side by side."""
 

@@ -1,6 +1,6 @@
 """Backward elimination as a scikit-learn selector."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -9,8 +9,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featimp_mlflow.api.functions import classifies, eliminate
-from featimp_mlflow.core.inputs import as_table
+from featimp_mlflow.api.arguments import classifies
+from featimp_mlflow.api.functions import eliminate
 
 
 class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -25,6 +25,8 @@ class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     path_ : DataFrame
     run_id_ : str or None
     """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
 
     def __init__(
         self,
@@ -55,8 +57,8 @@ class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, **fit_params: Any) -> "AblationSelector":
         """Run the elimination. `sample_weight` may be given as a fit parameter."""
-        if hasattr(X, "columns"):
-            # The estimator may need the frame's names and types.
+        if hasattr(X, "columns") or (hasattr(X, "shape") and hasattr(self.estimator, "steps")):
+            # The estimator may need a frame's names and types, and a Pipeline may take text.
             validate_data(self, X, y, skip_check_array=True)
         else:
             tags = self.__sklearn_tags__().input_tags
@@ -70,8 +72,7 @@ class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         found = eliminate(
             options.pop("estimator"), X, y, test=0, groups=groups, progress=False, **options, **fit_params
         )
-        self.support_ = np.isin(as_table(X)[1], found.selected)
-        self.path_, self.run_id_ = found.path, found.run_id
+        self.support_, self.path_, self.run_id_ = found.support, found.path, found.run_id
         return self
 
     def _get_support_mask(self) -> np.ndarray:

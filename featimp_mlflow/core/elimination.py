@@ -1,6 +1,7 @@
 """Backward elimination's choices, and its tables, from the records of its rounds."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -54,13 +55,12 @@ def _score(manifest: Manifest, metrics: dict[str, FoldScores]) -> float:
 
 
 def _rule(manifest: Manifest) -> EliminationRule:
-    assert manifest.elimination is not None
-    return manifest.elimination
+    return cast(EliminationRule, manifest.elimination)
 
 
 def _fell_too_far(manifest: Manifest, rounds: Sequence[RoundRecord]) -> bool:
     tolerance = _rule(manifest).tolerance
-    if tolerance is None or not rounds:
+    if tolerance is None or not rounds or rounds[-1].removed is None:
         return False
     full = _score(manifest, rounds[0].before)
     return full - _score(manifest, rounds[-1].after) > tolerance + ROUNDING * abs(full)
@@ -77,12 +77,19 @@ def candidates(manifest: Manifest, rounds: Sequence[RoundRecord]) -> list[Subset
     ]
 
 
+def retrains_left(manifest: Manifest, rounds: Sequence[RoundRecord]) -> int:
+    """At most how many subsets the coming rounds ablate."""
+    count = len(candidates(manifest, rounds))
+    spare = len(remaining(manifest, rounds)) - (_rule(manifest).n_features or 1)
+    return sum(range(max(count - spare, 0) + 1, count + 1))
+
+
 def weakest(ablations: Sequence[AblationRecord], metric: MetricInfo) -> Subset | None:
     """The subset without which the model scores best; the first of those that tie."""
     scored = [record for record in ablations if record.error is None]
-    scores = np.array([np.mean(record.metrics[metric.name].scores) for record in scored])
     if not scored:
         return None
+    scores = np.array([np.mean(record.metrics[metric.name].scores) for record in scored])
     # Counted metrics are exact on every engine, and scikit-learn's selector compares them exactly.
     return scored[falling_order(scores, 0 if metric.stepwise else np.abs(scores).max())[0]].subset
 
@@ -114,9 +121,8 @@ def _choice(manifest: Manifest, path: pd.DataFrame, rounds: Sequence[RoundRecord
         return last, "It stopped when nothing more could be removed."
     best = path.loc[path["score"].idxmax()]
     within = path["score"] >= best["score"] - np.nan_to_num(best["se"]) - ROUNDING * abs(best["score"])
-    return int(
-        np.flatnonzero(within)[-1]
-    ), "The chosen set is the smallest within one standard error of the best."
+    smallest = int(np.flatnonzero(within)[-1])
+    return smallest, "The chosen set is the smallest within one standard error of the best."
 
 
 def selection(

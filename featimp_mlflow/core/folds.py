@@ -1,7 +1,7 @@
 """Drawing the folds that the base and every subset share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,8 @@ def kfold(rows: Rows, folds: int, repeats: int, seed: int) -> Split:
     if repeats < 1:
         raise InputError(f"split.repeats is {repeats}. Set it to 1 or more.")
     balanced = rows.unit == "groups" and count <= _BALANCED_GROUPS
-    largest = count if rows.strata is None else int(np.bincount(rows.strata if balanced else strata).max())  # type: ignore[arg-type]
+    labels = rows.strata if balanced else strata
+    largest = count if labels is None else int(np.bincount(labels).max())
     if largest < folds:
         raise InputError(
             f"no class has as many rows as the {folds} folds (the largest has {largest}). "
@@ -102,6 +103,10 @@ def kfold(rows: Rows, folds: int, repeats: int, seed: int) -> Split:
             kind = model_selection.KFold if strata is None else model_selection.StratifiedKFold
             splits = kind(folds, shuffle=True, random_state=random).split(np.empty(count), strata)
             drawn += [_spread(rows, *split) for split in splits]
+    if not all(len(fold.test) for fold in drawn):
+        raise InputError(
+            f"{count} {rows.unit} leave one of {folds} stratified folds empty. Lower {FOLDS_KEY}."
+        )
     again = f", repeated {repeats} times" if repeats > 1 else ""
     return Split(
         tuple(drawn), f"{folds}-fold cross-validation, {_manner(rows)}{again}", rows.units, rows.unit
@@ -119,15 +124,21 @@ def holdout(rows: Rows, size: float, repeats: int, seed: int, key: str = "split.
     """Random held-out rows, as `train_test_split` draws them."""
     count, strata = _by_unit(rows)
     tested = _test_count(size, count, rows.unit, key)
+    free = np.arange(count)
     if strata is not None:
-        sizes = np.unique(strata, return_counts=True)[1]
-        if sizes.min() < 2 or min(tested, count - tested) < len(sizes):
-            rows, strata = Rows(rows.count, None, rows.units, rows.unit), None
+        # A class of one cannot be on both sides, so it stays among the training rows.
+        sizes = np.bincount(strata)
+        divisible = np.flatnonzero(sizes[strata] > 1)
+        if min(tested, len(divisible) - tested) >= max((sizes > 1).sum(), 1):
+            free, strata = divisible, strata[divisible]
+        else:
+            rows, strata = replace(rows, strata=None), None
     if repeats < 1:
         raise InputError(f"split.repeats is {repeats}. Set it to 1 or more.")
     kind = model_selection.ShuffleSplit if strata is None else model_selection.StratifiedShuffleSplit
-    splits = kind(repeats, test_size=tested, random_state=seed).split(np.empty(count), strata)
-    drawn = tuple(_spread(rows, *split) for split in splits)
+    splits = kind(repeats, test_size=tested, random_state=seed).split(free, strata)
+    lone = np.setdiff1d(np.arange(count), free, assume_unique=True)
+    drawn = tuple(_spread(rows, np.append(free[train], lone), free[test]) for train, test in splits)
     again = f", drawn {repeats} times" if repeats > 1 else ""
     description = f"{len(drawn[0].test):,} held-out rows, {_manner(rows)}{again}"
     return Split(drawn, description, rows.units, rows.unit)
@@ -178,12 +189,14 @@ def given(cv: Any, X: Table, y: np.ndarray, groups: Any, rows: Rows) -> Split:
     try:
         pairs = cv.split(X, y, groups) if hasattr(cv, "split") and not isinstance(cv, str) else cv
         folds = tuple(_fold(positions[train], positions[test]) for train, test in pairs)
-    except (ValueError, TypeError, IndexError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(
             f"cv gave no usable folds ({one_line(error)}). Give a number of folds, a scikit-learn splitter, "
             "or pairs of training and test row positions."
         ) from error
-    if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
+    if not folds or not all(
+        part.ndim == 1 and part.size for fold in folds for part in (fold.train, fold.test)
+    ):
         raise InputError(
             "cv gave no fold, or an empty one. A generator can be used only once: make a new one."
         )

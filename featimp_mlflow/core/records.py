@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from featimp_mlflow.core.problem import Task
 
 FORMAT = 1
+UNNAMED_TABLE = "a table from Python"
 Kind: TypeAlias = Literal["feature", "group", "cluster"]
 IntervalMethod: TypeAlias = Literal["rows", "delong", "delta_method", "jackknife", "corrected_t"]
 

@@ -1,5 +1,7 @@
 """From the user's choice of split to folds, on all rows or on the training rows alone."""
 
+import warnings
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +18,7 @@ from featimp_mlflow.errors import InputError
 
 @dataclass(frozen=True)
 class Splitting:
-    """How to split. `groups` and `moments` have an integer for each row of the whole table."""
+    """How to split. `groups` has a label, and `moments` an integer, for each row of the whole table."""
 
     cv: Any = 5
     """A number of folds, or a scikit-learn splitter or list of folds."""
@@ -31,7 +33,8 @@ class Splitting:
     def _rows(self, data: Labelled) -> Rows:
         strata = encode(data)[2] if data.classify and self.stratify else None
         if self.groups is not None:
-            return Rows(len(data.y), strata, self.groups, "groups")
+            units = folds.integer_codes(self.groups, len(data.y), "groups", ordered=True)
+            return Rows(len(data.y), strata, units, "groups")
         own = isinstance(self.cv, int | np.integer)
         copies = copy_units(data.X, data.y) if own else None
         return Rows(len(data.y), strata, copies, "rows" if copies is None else "sets of identical rows")
@@ -43,9 +46,19 @@ class Splitting:
         rows = self._rows(data)
         if self.test_size is not None:
             return folds.holdout(rows, self.test_size, self.repeats, self.seed)
-        if isinstance(self.cv, int | np.integer):
-            return folds.kfold(rows, int(self.cv), self.repeats, self.seed)
-        return folds.given(self.cv, data.X, data.y, self.groups, rows)
+        # Splitters warn of a rare class and of groups that they ignore.
+        with warnings.catch_warnings(action="ignore"):
+            if isinstance(self.cv, int | np.integer):
+                return folds.kfold(rows, int(self.cv), self.repeats, self.seed)
+            return folds.given(self._seeded(), data.X, data.y, self.groups, rows)
+
+    def _seeded(self) -> Any:
+        """The splitter, made to give the same folds each time and to leave the user's generator unspent."""
+        if isinstance(state := getattr(self.cv, "random_state", 0), int):
+            return self.cv
+        splitter = copy(self.cv)
+        splitter.random_state = self.seed if state is None else deepcopy(state)
+        return splitter
 
     def last_rows(self, data: Labelled, count: int, source: str) -> Split:
         """Test on rows that came separately and stand last."""
@@ -55,8 +68,12 @@ class Splitting:
         """Set test rows aside, respecting classes, groups and time."""
         if not 0 < size < 1:
             raise InputError(f"{key} is {size!r}. Give a fraction below 1, or 0 to hold out nothing.")
-        if self.moments is not None or isinstance(self.cv, TimeSeriesSplit):
-            return folds.latest(np.arange(len(data.y)) if self.moments is None else self.moments, size, key)
+        if self.moments is not None:
+            return folds.latest(self.moments, size, key)
+        if isinstance(self.cv, TimeSeriesSplit):
+            split = folds.latest(np.arange(len(data.y)), size, key)
+            [fold] = split.folds
+            return replace(split, folds=(Fold(fold.train[: -self.cv.gap or None], fold.test),))
         split = folds.holdout(replace(self, cv=5)._rows(data), size, 1, self.seed, key)
         [fold] = split.folds
         return replace(split, folds=(Fold(np.sort(fold.train), np.sort(fold.test)),))
