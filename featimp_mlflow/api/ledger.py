@@ -1,7 +1,8 @@
 """A tracked run, from opening the store to ending the parent. Untracked work never imports this."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,15 +11,18 @@ import pandas as pd
 import yaml
 
 from featimp_mlflow.api.request import Plan, Tracking
+from featimp_mlflow.api.results import Elimination, Study
+from featimp_mlflow.api.stored import finished
 from featimp_mlflow.core.fingerprints import fingerprints
+from featimp_mlflow.core.problem import take_columns
 from featimp_mlflow.core.records import FoldScores, Manifest
 from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.errors import InputError
+from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.tracking import reading, runs
 from featimp_mlflow.tracking.journal import Journal
 from featimp_mlflow.tracking.lease import check_free
-from featimp_mlflow.tracking.models import log_model
+from featimp_mlflow.tracking.models import UnsavableModel, discard_models, log_model
 from featimp_mlflow.tracking.reading import Stored
 from featimp_mlflow.tracking.store import find_place, open_store
 
@@ -27,6 +31,7 @@ _FINGERPRINTS = {
     "target": "the data (the target or the weights)",
     "folds": "the folds",
     "model": "the model",
+    "held_out": "the held-out rows",
 }
 _TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime"}
 
@@ -35,16 +40,20 @@ class Ledger:
     """The store's side of one study or elimination."""
 
     journal: Journal
+    stored: Stored | None = None
+    """What the store held of a run to resume, before this process took it over."""
+    finished: Study | Elimination | None = None
+    """That run's result, when it leaves nothing to do."""
+    _last_model: Future[Any] | None = None
 
     def __init__(self, plan: Plan, tracking: Tracking, role: str, fingerprinted: Any = None) -> None:
         """Open the store before any fitting, and refuse to resume what has changed."""
-        self._plan, self._tracking, self._role = plan, tracking, role
+        self.plan, self.tracking, self._role = plan, tracking, role
         runs.check_tags(tracking.tags)
         self.store = open_store(tracking.uri, create=tracking.resume is None)
         self._fingerprints = fingerprints(plan.problem, plan.model)
         if fingerprinted is not None:
             self._fingerprints["held_out"] = "".join(fingerprints(fingerprinted, None).values())
-        self.stored: Stored | None = None
         if tracking.resume is None:
             place = find_place(self.store, tracking.experiment, tracking.tags)
             self._place = replace(
@@ -53,20 +62,19 @@ class Ledger:
             return
         self.stored = reading.read(self.store, runs.get(self.store, tracking.resume), (role,))
         if self.stored.manifest:
-            known, said = (
-                self.stored.manifest.fingerprints,
-                {**_FINGERPRINTS, "held_out": "the held-out rows"},
-            )
-            changed = [said[key] for key, digest in self._fingerprints.items() if known.get(key) != digest]
-            self.refuse(changed[:-1] if len(changed) > 1 and changed[-1] == said["held_out"] else changed)
-        if self.stored.run.info.status != "FINISHED":
+            known, now = self.stored.manifest.fingerprints, self._fingerprints
+            changed = [key for key in _FINGERPRINTS if known.get(key) != now.get(key)]
+            # The held-out digest covers the training rows too, so it is named only when alone.
+            self.refuse([_FINGERPRINTS[key] for key in changed if key != "held_out" or len(changed) == 1])
+        self.finished = finished(self.store, self.stored)
+        if self.finished is None:
             check_free(self.stored.run)
 
     def refuse(self, changed: list[str]) -> None:
         """Refuse to resume if anything has changed."""
         if changed:
             raise InputError(
-                f"the run {self._tracking.resume} cannot be resumed, because this has changed: "
+                f"the run {self.tracking.resume} cannot be resumed, because this has changed: "
                 f"{'; '.join(changed)}. Put it back as it was, or start a new {self._role}."
             )
 
@@ -84,6 +92,7 @@ class Ledger:
                 "the groups or clusters": each.subsets,
                 f"the engine (it was {known.engine})": each.engine,
                 "the stopping rule": each.elimination,
+                "whether odds ratios are fitted": each.odds_skipped is None,
             }
 
         self.refuse([key for key, value in settings(manifest).items() if settings(known)[key] != value])
@@ -97,23 +106,26 @@ class Ledger:
                 if manifest.versions.get(name, was) != was
             ]
             self.refuse(["the base's scores" + (f" (it ran on {', '.join(moved)})" if moved else "")])
+        both = zip(known.metrics, manifest.metrics, strict=True)
+        if not all(math.isclose(was.tolerance, now.tolerance, rel_tol=1e-4) for was, now in both):
+            self.refuse(["the tolerance"])
 
     @contextmanager
     def opened(self, manifest: Manifest) -> Iterator[tuple[Manifest, Stored]]:
         """Create the parent or take it over, and give its manifest with what it already holds."""
-        config = yaml.safe_dump(redact(self._plan.request.about.config), sort_keys=False, allow_unicode=True)
-        name = self._tracking.run_name or manifest.name
-        if self._tracking.resume is None:
+        config = yaml.safe_dump(redact(self.plan.request.about.config), sort_keys=False, allow_unicode=True)
+        name = self.tracking.run_name or manifest.name
+        if self.tracking.resume is None:
             self.journal = Journal.begin(self._place, self._role, name, config)
         else:
-            self.journal = Journal.resume(self.store, self._tracking.resume)
+            self.journal = Journal.resume(self.store, self.tracking.resume)
         with self.journal as journal:
-            stored = self._read() if self._tracking.resume else Stored(journal.run, None)
+            stored = self._read() if self.tracking.resume else Stored(journal.run, None)
             manifest = replace(manifest, name=name, fingerprints=self._fingerprints)
             yield stored.manifest or journal.describe(manifest, config, self._schema()), stored
 
     def _schema(self) -> dict[str, str]:
-        X, names = self._plan.problem.X, self._plan.problem.features
+        X, names = self.plan.problem.X, self.plan.problem.features
         dtypes = X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype] * len(names)
         return {name: _TYPES.get(dtype.kind, "string") for name, dtype in zip(names, dtypes, strict=True)}
 
@@ -129,12 +141,26 @@ class Ledger:
         progress.stage("Summarizing")
         return self._read()
 
-    def keep_model(self, key: Any, X: Any, outcome: Any) -> None:
-        """Log a fitted model to the run of this key, or say there why there is none."""
+    def keep_model(self, key: Any, keep: Sequence[int], outcome: Any) -> None:
+        """Log the model that was fitted on these columns to the run of this key, or say there why not."""
+        journal, client, X = self.journal, self.store.client, self.plan.problem.X
+
+        def log(run_id: str) -> str:
+            if self.tracking.resume:
+                discard_models(client, journal.run.info.experiment_id, run_id)
+            if isinstance(outcome, Exception):
+                raise UnsavableModel(one_line(outcome))
+            return log_model(client, run_id, outcome, X if len(keep) == X.shape[1] else take_columns(X, keep))
 
         def write() -> None:
-            run_id = self.journal.child_ids[key]
-            said = outcome if isinstance(outcome, str) else log_model(self.store.client, run_id, outcome, X)
-            self.store.client.set_tag(run_id, runs.MODEL, said[: runs.TAG_LENGTH], synchronous=True)
+            run_id = journal.child_ids[key]
+            try:
+                said = outcome if isinstance(outcome, str) else log(run_id)
+            except UnsavableModel as error:
+                said = f"The model is not logged ({redact(str(error))})."
+            client.set_tag(run_id, runs.MODEL, said, synchronous=True)
 
-        self.journal.later(write)
+        # Fitted models would pile up in memory when the store is slower than the fits.
+        if self._last_model:
+            self._last_model.result()
+        self._last_model = journal.later(write)

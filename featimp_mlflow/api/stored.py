@@ -12,6 +12,7 @@ import yaml
 from featimp_mlflow.api.results import Comparison, Elimination, Location, Study, tables
 from featimp_mlflow.core.comparison import comparison_result, labels
 from featimp_mlflow.core.elimination import elimination_result, unbroken
+from featimp_mlflow.core.records import Manifest
 from featimp_mlflow.core.results import EliminationResult
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.report.files import write_files
@@ -20,7 +21,7 @@ from featimp_mlflow.tracking import reading, runs
 from featimp_mlflow.tracking.models import LoggedModel, load_logged
 from featimp_mlflow.tracking.reading import Stored
 from featimp_mlflow.tracking.runs import Run
-from featimp_mlflow.tracking.store import Store, find_place, open_store, quiet_mlflow
+from featimp_mlflow.tracking.store import Store, find_place, open_store, quiet_mlflow, visit
 
 _COMPARED = "comparison.json"
 
@@ -29,33 +30,42 @@ def _location(store: Store, run: Run) -> Location:
     return Location(store.address, run.info.experiment_id, run.info.run_id)
 
 
-def rebuild(store: Store, stored: Stored) -> Study | Elimination:
-    """Build the tables of what was read back."""
+def _manifest(stored: Stored) -> Manifest:
     if stored.manifest is None:
-        raise InputError(
-            f"the run {stored.run.info.run_id} has no study.json. If it was stopped as it began, resume it. "
-            f"If the store was moved, put its artifacts back at {stored.run.info.artifact_uri}."
-        )
-    if stored.manifest.elimination:
-        result = elimination_result(stored.manifest, unbroken(stored.rounds), stored.closing)
-        return Elimination(result, _location(store, stored.run))
-    study = tables(stored.manifest, stored.base, list(stored.ablations.values()), stored.odds)
-    return Study(study, _location(store, stored.run))
+        raise reading.no_manifest(stored.run)
+    return stored.manifest
+
+
+def _study(store: Store, stored: Stored) -> Study:
+    result = tables(_manifest(stored), stored.base, list(stored.ablations.values()), stored.odds)
+    return Study(result, _location(store, stored.run))
+
+
+def _elimination(store: Store, stored: Stored) -> Elimination:
+    result = elimination_result(_manifest(stored), unbroken(stored.rounds), stored.closing)
+    return Elimination(result, _location(store, stored.run))
 
 
 def finished(store: Store, stored: Stored) -> Study | Elimination | None:
     """The result of a run that leaves nothing to resume."""
-    found = rebuild(store, stored) if stored.run.info.status == "FINISHED" and stored.manifest else None
-    return found if found and found.complete else None
+    if stored.run.info.status != "FINISHED":
+        return None
+    found = _elimination(store, stored) if _manifest(stored).elimination else _study(store, stored)
+    return found if found.complete else None
 
 
-def publish(store: Store, stored: Stored) -> Study | Elimination:
-    """Build the tables, charts and report, and log them to the parent."""
-    found = rebuild(store, stored)
-    texts = {}
-    if isinstance(found, Elimination) and found.selected:
-        texts["selected.yaml"] = _overlay(found.result, reading.read_config(store, stored.run))
-    _log(store, stored.run, found, texts)
+def publish_study(store: Store, stored: Stored) -> Study:
+    """Build a study's tables, charts and report, and log them to the parent."""
+    found = _study(store, stored)
+    _log(store, stored.run, found, {})
+    return found
+
+
+def publish_elimination(store: Store, stored: Stored) -> Elimination:
+    """Build an elimination's path, chart, report and overlay, and log them to the parent."""
+    found = _elimination(store, stored)
+    overlay = _overlay(found.result, reading.read_config(store, stored.run))
+    _log(store, stored.run, found, {"selected.yaml": overlay} if found.selected else {})
     return found
 
 
@@ -105,11 +115,12 @@ def summarize(run_id: str, *, tracking_uri: Any = None) -> Study | Elimination |
     tracking_uri : str, optional
         By default MLflow's own setting, else `mlflow.db` in the working folder.
     """
-    with quiet_mlflow():
-        store = open_store(tracking_uri)
+    with quiet_mlflow(), visit(tracking_uri) as store:
         run = runs.get(store, run_id)
+        if run.data.tags[runs.ROLE] == "elimination":
+            return publish_elimination(store, reading.read(store, run))
         if run.data.tags[runs.ROLE] not in ("sweep", "comparison"):
-            return publish(store, reading.read(store, run))
+            return publish_study(store, reading.read(store, run))
         known = json.loads(runs.read_text(store, run, _COMPARED) or "{}")
         studies = [runs.get(store, each) for each in known.get("studies", ())] or None
         failures = [(label, error) for label, error in known.get("failures", ())]
@@ -192,9 +203,11 @@ def compare(
             "compare reads studies from the store, and one of these is untracked. Run it with track=True."
         )
     known = (pick.location.uri for pick in picks if isinstance(pick, Study) and pick.location)
-    with quiet_mlflow():
-        runs.check_tags(tags)
-        store = open_store(tracking_uri or next((uri for uri in known if "***" not in uri), None))
+    runs.check_tags(tags)
+    with (
+        quiet_mlflow(),
+        visit(tracking_uri or next((uri for uri in known if "***" not in uri), None)) as store,
+    ):
         picked = reading.pick_studies(store, [str(getattr(pick, "run_id", pick)) for pick in picks])
         if len(picked) < 2:
             raise InputError(
@@ -218,8 +231,8 @@ def _listed(given: Any) -> Iterable[Any]:
 
 def copy_out(run_id: str, tracking_uri: Any, folder: Path) -> None:
     """Copy a parent's artifacts to a folder."""
-    store = open_store(tracking_uri)
-    runs.copy_artifacts(store, runs.get(store, run_id), folder)
+    with visit(tracking_uri) as store:
+        runs.copy_artifacts(store, runs.get(store, run_id), folder)
 
 
 def logged_model(uri: str, tracking_uri: Any) -> LoggedModel:

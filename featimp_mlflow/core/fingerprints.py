@@ -27,7 +27,7 @@ def _digest(parts: Iterable[Any]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _parts(X: Table) -> Iterator[Any]:
+def _blocks(X: Table) -> Iterator[Any]:
     yield X.shape
     if sparse.issparse(X):
         yield from (X.indptr, X.indices, X.data)
@@ -61,16 +61,11 @@ def recipe(value: Any) -> Any:
     return text
 
 
-def parts_of(model: Any) -> list[Any]:
-    """The estimators and functions that a model is made of."""
-    return [model, *(each for each in model.get_params().values() if hasattr(each, "fit") or callable(each))]
-
-
 def fingerprints(problem: Problem, model: Any) -> dict[str, str]:
     """Digest every row of the data, the target with its weights, the folds and the model."""
     folds = (rows for fold in problem.folds for rows in (len(fold.train), fold.train, fold.test))
     return {
-        "data": _digest(chain([problem.features], _parts(problem.X))),
+        "data": _digest(chain([problem.features], _blocks(problem.X))),
         "target": _digest([problem.codes, problem.classes.tolist(), problem.positive, problem.weights]),
         "folds": _digest([*folds, problem.units]),
         "model": _digest([recipe(model)]),

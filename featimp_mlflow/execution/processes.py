@@ -1,6 +1,7 @@
 """Worker processes from joblib's loky, which share the table through one mapped file."""
 
 import mmap
+import multiprocessing.resource_tracker
 import os
 import pickle
 import signal
@@ -8,17 +9,18 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import cloudpickle
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker
 
-from featimp_mlflow.errors import InputError, one_line
+from featimp_mlflow.errors import InputError, StoppedError, one_line
 from featimp_mlflow.execution.job import perform_apart
 from featimp_mlflow.execution.pools import WorkerDied
 
@@ -60,6 +62,33 @@ def _follow(driver: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@cache
+def _start_trackers() -> None:
+    """Start the processes that clean up after a killed driver, told not to call that a leak."""
+    before = os.environ.get("PYTHONWARNINGS")
+    os.environ["PYTHONWARNINGS"] = "ignore"
+    try:
+        resource_tracker.ensure_running()
+        if os.name == "posix":
+            multiprocessing.resource_tracker.ensure_running()
+    finally:
+        del os.environ["PYTHONWARNINGS"]
+        os.environ.update({} if before is None else {"PYTHONWARNINGS": before})
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A worker inherits this, so Ctrl-C prints no traceback from one that is still starting."""
+    if os.name != "posix":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def pickled(value: Any, buffers: list[pickle.PickleBuffer] | None = None) -> bytes:
     """Pickle what workers need, lambdas and a notebook's classes included."""
     try:
@@ -93,13 +122,21 @@ class Processes:
     def share(self, value: Any) -> _Shared:
         buffers: list[pickle.PickleBuffer] = []
         head, spans = pickled(value, buffers), []
-        with tempfile.NamedTemporaryFile(prefix="featimp-", delete=False) as file:
-            # The file holds the user's rows: loky's tracker removes it even if this process is killed.
-            resource_tracker.register(file.name, "file")
-            self._paths.append(file.name)
-            for part in (memoryview(head), *(buffer.raw() for buffer in buffers)):
-                start = file.seek(-(-file.tell() // 64) * 64)
-                spans.append((start, start + file.write(part)))
+        _start_trackers()
+        try:
+            with tempfile.NamedTemporaryFile(prefix="featimp-", delete=False) as file:
+                # The file holds the user's rows: loky's tracker removes it even if this process is killed.
+                resource_tracker.register(file.name, "file")
+                self._paths.append(file.name)
+                for part in (memoryview(head), *(buffer.raw() for buffer in buffers)):
+                    start = file.seek(-(-file.tell() // 64) * 64)
+                    spans.append((start, start + file.write(part)))
+        except OSError as error:
+            self.close(interrupted=False)
+            raise StoppedError(
+                f"the table cannot be shared with the workers ({one_line(error)}). "
+                "Make room in the temporary folder, or set TMPDIR to another."
+            ) from error
         return _Shared(file.name, tuple(spans))
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
@@ -112,7 +149,8 @@ class Processes:
                 env=_ONE_THREAD,
             )
         try:
-            return _executors[self._workers].submit(_task, work, *arguments)
+            with _ctrl_c_held():
+                return _executors[self._workers].submit(_task, work, *arguments)
         except BrokenExecutor:
             self._stop()
             return self.submit(work, *arguments)
@@ -133,5 +171,5 @@ class Processes:
     def close(self, interrupted: bool) -> None:
         if interrupted:
             self._stop()
-        for path in self._paths:
-            resource_tracker.maybe_unlink(path, "file")
+        while self._paths:
+            resource_tracker.maybe_unlink(self._paths.pop(), "file")

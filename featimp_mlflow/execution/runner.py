@@ -10,11 +10,12 @@ import sklearn
 from scipy import sparse
 
 from featimp_mlflow.core.base import FoldBase, fold_scores
-from featimp_mlflow.core.fingerprints import parts_of
 from featimp_mlflow.core.metrics import Metric
 from featimp_mlflow.core.problem import Columns, Problem, Table
 from featimp_mlflow.core.records import AblationRecord, Subset
 from featimp_mlflow.core.scoring import Paired
+from featimp_mlflow.core.secrets import redact
+from featimp_mlflow.engines.anatomy import parts
 from featimp_mlflow.engines.choice import choose_engine
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution import processes
@@ -36,6 +37,12 @@ _LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "numpy", "pandas", "featimp_m
 
 def _nbytes(X: Table) -> int:
     return int(X.data.nbytes if sparse.issparse(X) else 8 * X.shape[0] * X.shape[1])
+
+
+def _is_library_code(model: Any) -> bool:
+    pieces = [*parts(model, frozen=True), *filter(callable, model.get_params().values())]
+    # NumPy's ufuncs name no module.
+    return all((getattr(each, "__module__", None) or "numpy").startswith(_LIBRARIES) for each in pieces)
 
 
 class Runner:
@@ -64,8 +71,7 @@ class Runner:
         self._job = Job(problem, self.engine, keeps_folds, sklearn.get_config())
         self._job.fits[0] = first
         # Only a process can crash alone, so the user's own code never runs in a thread of the driver.
-        homes = (getattr(part, "__module__", None) or "numpy" for part in parts_of(model))
-        self._trusted = not opaque and all(home.startswith(_LIBRARIES) for home in homes)
+        self._trusted = not opaque and _is_library_code(model)
         if self._pools:
             self._use(self._pools.pop())
         elif self.engine.threads or compute.in_process or self._is_small():
@@ -139,8 +145,8 @@ class Runner:
                 advance(1)
                 if len(partial_scores[position]) == len(folds):
                     scores = [each for _, each in sorted(partial_scores.pop(position).items())]
-                    error = next((each for each in scores if isinstance(each, str)), None)
-                    metrics = {} if error else fold_scores(scores)  # type: ignore[arg-type]
+                    error = next((redact(each) for each in scores if isinstance(each, str)), None)
+                    metrics = {} if error else fold_scores([s for s in scores if not isinstance(s, str)])
                     finished(AblationRecord(position, subsets[position], metrics, error))
 
         def task(fold: int, batches: Sequence[range]) -> Task:

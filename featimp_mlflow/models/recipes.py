@@ -1,19 +1,21 @@
 """Complete a user's estimator, and tell what a model is made of."""
 
-from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
+from featimp_mlflow.engines.anatomy import parts
 from featimp_mlflow.models import preprocessing as prep
-from featimp_mlflow.models.steps import NumberedClasses, SampleSDScaler
+from featimp_mlflow.models.steps import NumberedClasses
 
-__all__ = ["SampleSDScaler", "holds_rows", "model_name", "with_log_target", "with_preprocessing"]
-
+_KNOWN_STEPS = ("sklearn.", "featimp_mlflow.", "xgboost.", "lightgbm.")
 # By name and through base classes, so that nothing is imported to ask and subclasses count too.
 _HOLD_ROWS = {
     "BaseLibSVM",
@@ -34,11 +36,48 @@ _HOLD_ROWS = {
 }
 
 
+def prepares_its_columns(model: Any) -> bool:
+    """Say whether a model does its own preprocessing."""
+    return any(isinstance(part, Pipeline | ColumnTransformer) for part in parts(model, frozen=True))
+
+
+def columns_asked_for(model: Any, columns: pd.Index) -> list[str]:
+    """Return the columns that a model picks by name or position, or may pick in code of the user's own."""
+    asked: set[str] = set()
+    positions = pd.Series(columns, index=columns)
+    for part in parts(model, frozen=True):
+        foreign = hasattr(part, "transform") and not type(part).__module__.startswith(_KNOWN_STEPS)
+        if foreign or isinstance(part, FunctionTransformer):
+            return list(columns)
+        for _, step, picks in part.transformers if isinstance(part, ColumnTransformer) else ():
+            for pick in [] if step == "drop" or callable(picks) else _each_pick(picks):
+                with suppress(LookupError, TypeError):
+                    by_name = isinstance(pick, str)
+                    asked.update(np.atleast_1d(positions.loc[pick] if by_name else positions.iloc[pick]))
+    return [name for name in columns if name in asked]
+
+
+def _each_pick(picks: Any) -> list[Any]:
+    is_list = isinstance(picks, list | tuple) and not any(isinstance(pick, bool) for pick in picks)
+    return list(picks) if is_list else [picks]
+
+
+def restore_tuples(model: Any) -> None:
+    """Turn lists into tuples where a setting's default is one, such as `ngram_range`: YAML has only lists."""
+    for part in parts(model, frozen=True):
+        for name, parameter in signature(type(part)).parameters.items():
+            if isinstance(parameter.default, tuple) and isinstance(value := getattr(part, name, None), list):
+                setattr(part, name, tuple(value))
+
+
 def with_preprocessing(estimator: Any, X: Any) -> Any:
     """Return a bare estimator behind the encoding and imputing that it needs for X, if any."""
-    prepares = [isinstance(part, Pipeline | ColumnTransformer) for part in _parts(estimator)]
     # With no parts it is no estimator, which the study reports in the user's own terms.
-    if not isinstance(X, pd.DataFrame) or not prepares or any(prepares):
+    if (
+        not isinstance(X, pd.DataFrame)
+        or not list(parts(estimator, frozen=True))
+        or prepares_its_columns(estimator)
+    ):
         return estimator
     kinds = prep.column_kinds(X)
     if not kinds.dates and _takes_categories(estimator, X.dtypes.iloc[kinds.categories]):
@@ -78,19 +117,7 @@ def model_name(model: Any) -> str:
 
 def holds_rows(model: Any) -> str | None:
     """Say in a clause why the fitted model would contain training rows, or return None."""
-    for part in _parts(model):
+    for part in parts(model, frozen=True):
         if any(base.__name__ in _HOLD_ROWS for base in type(part).__mro__):
             return f"a fitted {type(part).__name__} contains training rows"
     return None
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    """Yield every estimator in a model, those in a search's candidates included."""
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        yield value
-        value = value.get_params(deep=False)
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _parts(item)

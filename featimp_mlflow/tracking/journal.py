@@ -90,7 +90,6 @@ class Journal:
         }
         params |= {"task": manifest.task, "metric": manifest.metrics[0].name, "engine": manifest.engine}
         params |= {"rows": manifest.n_rows, "features": len(manifest.features), "removal": manifest.removal}
-        runs.log(self.store, self.run, params=params, tags={runs.STUDY: self.run_id})
         columns = [{"type": kind, "name": name, "required": False} for name, kind in schema.items()]
         dataset = Dataset(
             name=manifest.data[:500],
@@ -105,13 +104,16 @@ class Journal:
         )
         runs.write_text(self.store, self.run, "config.yaml", config)
         runs.write_text(self.store, self.run, "study.json", runs.encode(manifest, indent=1))
+        # Last, so that the tag also tells a lost study.json from one that was never written.
+        runs.log(self.store, self.run, params=params, tags={runs.STUDY: self.run_id})
         return manifest
 
-    def later(self, write: Callable[[], Any]) -> None:
+    def later(self, write: Callable[[], Any]) -> Future[Any]:
         """Queue a write, and raise the error of any that has failed."""
         while self._pending and self._pending[0].done():
             self._pending.popleft().result()
         self._pending.append(self._writer.submit(write))
+        return self._pending[-1]
 
     def child(self, key: Any, child: Child) -> None:
         """Queue a child. Once it is written, `child_ids[key]` is its id."""
@@ -158,15 +160,15 @@ class Journal:
         self._writer.shutdown(wait=False, cancel_futures=True)
         if isinstance(error, Exception) and not isinstance(error, InputError | StoppedError):
             stopped = StoppedError(f"the study stopped ({redact(one_line(error))}).")
-            stopped.run_id = self.run_id  # type: ignore[attr-defined]
-            stopped.add_note(self._way_on())
-            raise stopped from error
+            self._show_way_on(stopped)
+            # A traceback would print the cause, and with it any password in the store's address.
+            raise stopped from (error if self.store.uri == self.store.address else None)
         if error is not None:
-            error.run_id = self.run_id  # type: ignore[attr-defined]
-            error.add_note(self._way_on())
+            self._show_way_on(error)
 
-    def _way_on(self) -> str:
-        return f"What finished is kept. To go on, repeat the call with resume={self.run_id!r}."
+    def _show_way_on(self, error: BaseException) -> None:
+        vars(error).update(run_id=self.run_id)
+        error.add_note(f"What finished is kept. To go on, repeat the call with resume={self.run_id!r}.")
 
     def _abandon(self, error: BaseException) -> None:
         wait(self._pending, _GRACE_SECONDS)

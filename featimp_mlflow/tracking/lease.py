@@ -34,10 +34,13 @@ class Lease:
     def claim(self, run: Run) -> None:
         """Take over a run whose last driver is gone."""
         check_free(run)
+        # Before the claim shows in the store, where another thread of this process may read it.
+        _held.add(self._nonce)
         try:
             key = f"{_LATER}{_resumptions(run) + 1}"
             self._store.client.log_param(run.info.run_id, key, self._token, synchronous=True)
         except MlflowException:
+            self.drop()
             raise _busy(run) from None
 
     def hold(self, run_id: str) -> None:

@@ -39,6 +39,16 @@ class LoggedModel:
     run_id: str | None
 
 
+class UnsavableModel(Exception):
+    """The fault is the model's and not the store's, so another attempt would fail too."""
+
+
+def discard_models(client: MlflowClient, experiment_id: str, run_id: str) -> None:
+    """Delete what an attempt that was killed had logged to the run."""
+    for model in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
+        client.delete_logged_model(model.model_id)
+
+
 def log_model(client: MlflowClient, run_id: str, fitted: Any, X: Any, *, name: str = "model") -> str:
     """Log a model that was fitted on X as an output of the run, and return its URI.
 
@@ -49,7 +59,12 @@ def log_model(client: MlflowClient, run_id: str, fitted: Any, X: Any, *, name: s
     try:
         with TemporaryDirectory() as folder:
             description = Model(run_id=run_id, model_uuid=logged.model_id, model_id=logged.model_id)
-            save_model(Path(folder), fitted, X, description)
+            try:
+                save_model(Path(folder), fitted, X, description)
+            except OSError:
+                raise
+            except Exception as error:
+                raise UnsavableModel(one_line(error)) from error
             client.log_model_artifacts(logged.model_id, folder)
     except Exception:
         # Left in place, it could be the one that runs:/RUN_ID/NAME finds after a second attempt.

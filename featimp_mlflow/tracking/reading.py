@@ -13,6 +13,7 @@ from featimp_mlflow.core.records import (
     OddsRecord,
     RoundRecord,
 )
+from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError, did_you_mean
 from featimp_mlflow.tracking import runs
 from featimp_mlflow.tracking.store import Store
@@ -44,8 +45,8 @@ class Stored:
 
     def records(self) -> dict[str | int, Any]:
         """A study's children: "base", "odds", and each ablation under its position."""
-        named = {"base": self.base, "odds": self.odds}
-        return {key: record for key, record in (*named.items(), *self.ablations.items()) if record}
+        found: dict[Any, Any] = {"base": self.base, "odds": self.odds}
+        return {key: record for key, record in (found | self.ablations).items() if record}
 
 
 def read_manifest(store: Store, run: Run) -> Manifest | None:
@@ -54,6 +55,16 @@ def read_manifest(store: Store, run: Run) -> Manifest | None:
         return runs.decode(Manifest, runs.read_text(store, run, "study.json") or "")
     except ValueError:
         return None
+
+
+def no_manifest(run: Run) -> InputError:
+    """The message for a parent that lacks `study.json`."""
+    way_out = (
+        "It was stopped as it began: resume it."
+        if runs.STUDY not in run.data.tags
+        else f"Put its artifacts back at {redact(run.info.artifact_uri)}, or start a new study."
+    )
+    return InputError(f"the run {run.info.run_id} has no study.json. {way_out}")
 
 
 def read_config(store: Store, run: Run) -> str:
@@ -71,6 +82,9 @@ def read(store: Store, run: Run, roles: tuple[str, ...] = ("study", "elimination
             f"the run {run_id} has the role {role!r}, not {' or '.join(map(repr, roles))}. {way_out}"
         )
     stored = Stored(run, read_manifest(store, run))
+    # Without its fingerprints, a resumed study could mix two data sets' children.
+    if stored.manifest is None and runs.STUDY in run.data.tags:
+        raise no_manifest(run)
     if role == "elimination":
         stored.closing = runs.read_record(store, run, ClosingRecord)
         stored.with_model = {run_id} if runs.MODEL in run.data.tags else set()

@@ -134,7 +134,7 @@ def write_folder(store: Store, run: Run, folder: Path) -> None:
 def write_text(store: Store, run: Run, name: str, text: str) -> None:
     """Log one text artifact."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, name).write_text(text, encoding="utf-8")
+        Path(folder, name).write_text(text, encoding="utf-8", newline="")
         _repository(store, run).log_artifact(str(Path(folder, name)))
 
 

@@ -2,26 +2,35 @@
 
 import logging
 import os
+import shutil
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import mlflow
+import psutil
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.utils.autologging_utils import disable_autologging
 
 from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.errors import InputError, one_line
+from featimp_mlflow.errors import InputError, StoppedError, one_line
 
 _SQLITE = "sqlite:///"
 _DATABASES = ("postgresql", "mysql", "mssql")
 _KEY = "tracking.uri (tracking_uri in Python)"
 _ANSWER_SECONDS = 5
+_DRAFT = ".featimp-draft-"
+_LOCATIONS = {
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "experiments": "artifact_location",
+}
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,9 @@ def open_store(uri: str | os.PathLike[str] | None, create: bool = False) -> Stor
     try:
         if database and not database.exists():
             _create(database)
+        elif database:
+            _clear_drafts(database)
+            _follow_move(database)
         elif resolved.startswith(("http://", "https://")):
             _knock(resolved)
         elif resolved.startswith(_DATABASES):
@@ -107,6 +119,19 @@ def open_store(uri: str | os.PathLike[str] | None, create: bool = False) -> Stor
         return Store(MlflowClient(resolved, registry_uri=_registry(resolved)), resolved)
     except Exception as error:
         raise refusal(resolved, error) from None
+
+
+@contextmanager
+def visit(uri: str | os.PathLike[str] | None) -> Iterator[Store]:
+    """Open the store for work that can simply be repeated if the store or the disk gives out."""
+    store = open_store(uri)
+    try:
+        yield store
+    except (OSError, MlflowException) as error:
+        raise StoppedError(
+            f"reading or writing stopped ({redact(one_line(error))}). "
+            "Check the store and the room on the disk, and try again."
+        ) from None
 
 
 def refusal(uri: str, error: Exception) -> InputError:
@@ -134,7 +159,8 @@ def _create(database: Path) -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     database.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".featimp-", dir=database.parent) as folder:
+    _clear_drafts(database)
+    with tempfile.TemporaryDirectory(prefix=f"{_DRAFT}{os.getpid()}-", dir=database.parent) as folder:
         draft = Path(folder, database.name)
         SqlAlchemyStore(f"{_SQLITE}{draft}", _artifacts(database)).engine.dispose()
         with suppress(FileExistsError):
@@ -142,6 +168,39 @@ def _create(database: Path) -> None:
     # Connections to a deleted file of the same name would swallow what is written.
     if stale := SqlAlchemyStore._engine_map.get(f"{_SQLITE}{database}"):
         stale.dispose()
+
+
+def _clear_drafts(database: Path) -> None:
+    """Remove what builders that were killed have left."""
+    for folder in database.parent.glob(f"{_DRAFT}*-*"):
+        builder = folder.name.removeprefix(_DRAFT).partition("-")[0]
+        if builder.isdecimal() and not psutil.pid_exists(int(builder)):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _follow_move(database: Path) -> None:
+    """Point a store that was moved or copied with its `mlruns` at that folder.
+
+    MLflow keeps absolute paths and has no call that changes them: it would find no artifact, and write
+    new ones to the old place. Only an experiment of ours has a location that ends in `/mlruns`.
+    """
+    here = _artifacts(database)
+    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'logged_models'").fetchall():
+            return
+        elsewhere = connection.execute(
+            "SELECT artifact_location, run_uuid FROM experiments JOIN runs USING (experiment_id) "
+            "WHERE artifact_location LIKE 'file:%/mlruns' AND artifact_location != ?",
+            [here],
+        ).fetchall()
+        for old in {old for old, run_id in elsewhere if (database.parent / "mlruns" / run_id).is_dir()}:
+            for table, column in _LOCATIONS.items():
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "
+                    f"WHERE instr({column}, :old) = 1 AND experiment_id IN "
+                    "(SELECT experiment_id FROM experiments WHERE artifact_location = :old)",
+                    {"here": here, "old": old},
+                )
 
 
 def _artifacts(database: Path) -> str:
