@@ -1,6 +1,5 @@
 """What a model is made of, read without importing the libraries that it might come from."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,24 +13,6 @@ def kind(estimator: Any) -> str:
     """Return the name of a library's own class; "" for any other, since a subclass may do anything."""
     cls = type(estimator)
     return cls.__name__ if cls.__module__.startswith(_LIBRARIES) else ""
-
-
-def parts(value: Any, frozen: bool = False) -> Iterator[Any]:
-    """Yield a model and every estimator and splitter inside it, those in search grids too.
-
-    What a FrozenEstimator holds is never refitted, and is yielded only with `frozen`.
-    """
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from parts(item, frozen)
-    elif isinstance(value, type):
-        return
-    elif hasattr(value, "get_params"):
-        yield value
-        if frozen or kind(value) != "FrozenEstimator":
-            yield from parts(value.get_params(deep=False), frozen)
-    elif hasattr(value, "get_n_splits"):
-        yield value
 
 
 def wrapped(model: Any) -> Any:

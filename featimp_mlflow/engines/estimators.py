@@ -13,8 +13,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
+from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import Predictions, Response, Table
-from featimp_mlflow.engines.anatomy import SEARCHES, kind, parts, wrapped
+from featimp_mlflow.engines.anatomy import SEARCHES, kind, wrapped
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.models.steps import NumberedClasses
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import (
     Columns,
     Fold,
@@ -18,7 +19,7 @@ from featimp_mlflow.core.problem import (
     take_columns,
     take_rows,
 )
-from featimp_mlflow.engines.anatomy import is_skipped, kind, parts, wrapped
+from featimp_mlflow.engines.anatomy import is_skipped, kind, wrapped
 from featimp_mlflow.engines.columnwise import NO_FEATURE, is_columnwise, trace
 from featimp_mlflow.engines.estimators import quiet
 from featimp_mlflow.engines.pieces import in_pieces

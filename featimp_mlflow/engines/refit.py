@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import (
     Columns,
     Predictions,
@@ -25,7 +26,7 @@ from featimp_mlflow.core.problem import (
     take_rows,
 )
 from featimp_mlflow.engines import known
-from featimp_mlflow.engines.anatomy import kind, parts
+from featimp_mlflow.engines.anatomy import kind
 from featimp_mlflow.engines.boosting import Boosted, can_resume
 from featimp_mlflow.engines.chunks import size_in_bytes
 from featimp_mlflow.engines.estimators import fit_in_place, fit_model, quiet, respond

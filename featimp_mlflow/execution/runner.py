@@ -11,11 +11,11 @@ from scipy import sparse
 
 from featimp_mlflow.core.base import FoldBase, fold_scores
 from featimp_mlflow.core.metrics import Metric
+from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import Columns, Problem, Table
 from featimp_mlflow.core.records import AblationRecord, Subset
 from featimp_mlflow.core.scoring import Paired
 from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.engines.anatomy import parts
 from featimp_mlflow.engines.choice import choose_engine
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution import processes

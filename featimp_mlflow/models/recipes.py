@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
-from featimp_mlflow.engines.anatomy import parts
+from featimp_mlflow.core.parts import parts
 from featimp_mlflow.models import preprocessing as prep
 from featimp_mlflow.models.steps import NumberedClasses
 
