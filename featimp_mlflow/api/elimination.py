@@ -3,20 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from featimp_mlflow.api.conditions import running
+from featimp_mlflow.api.conditions import ledger_of, running
 from featimp_mlflow.api.models import why_no_model
-from featimp_mlflow.api.request import Request, make_plan
+from featimp_mlflow.api.request import Plan, Request, make_plan
 from featimp_mlflow.api.results import Elimination
-from featimp_mlflow.api.walk import Walk, score_held_out
+from featimp_mlflow.api.walk import Walk, hold, score_held_out
 from featimp_mlflow.core import elimination
 from featimp_mlflow.core.base import base_record, check_tolerance, describe_metrics
 from featimp_mlflow.core.folds import Split
-from featimp_mlflow.core.inputs import Labelled, make_problem
-from featimp_mlflow.core.records import (
-    EliminationRule,
-    RoundRecord,
-)
+from featimp_mlflow.core.inputs import Labelled, held_out_problem
+from featimp_mlflow.core.records import EliminationRule, RoundRecord
 from featimp_mlflow.core.subsets import named_features
+from featimp_mlflow.errors import InputError
 from featimp_mlflow.execution.quiet import warning_notes
 
 
@@ -31,33 +29,40 @@ class EliminationOptions:
     """All rows, and their one split into training and test."""
 
 
+def _rule(plan: Plan, options: EliminationOptions) -> EliminationRule:
+    features, first, count = plan.problem.features, plan.metrics[0].name, options.n_features
+    keep = () if options.keep is None else named_features(options.keep, features, "elimination.keep")
+    least = max(len(keep), 1)
+    if count is not None and not (hasattr(count, "__index__") and least <= count <= len(features)):
+        raise InputError(
+            f"n_features is {count!r}, with {len(features)} feature(s) of which {len(keep)} must be kept. "
+            f"Set it to a whole number from {least} to {len(features)}."
+        )
+    tolerances = check_tolerance(options.tolerance, plan.metrics)
+    if other := next((name for name in tolerances if name != first), None):
+        raise InputError(
+            f"the tolerance names {other!r}, and only the first metric, {first}, decides an elimination. "
+            "Put that metric first."
+        )
+    test_rows = options.held_out[1].sampling.test_rows if options.held_out else 0
+    return EliminationRule(count and int(count), tolerances.get(first), keep, test_rows)
+
+
 def run_elimination(request: Request, options: EliminationOptions) -> Elimination:
     """Run an elimination, or the rounds that a stored one lacks."""
     with running(request) as (progress, caught):
         plan = make_plan(request)
-        problem, final = plan.problem, None
-        if options.held_out:
-            final = make_problem(*options.held_out, request.seed, request.positive_class), options.held_out[1]
-        rule = EliminationRule(
-            options.n_features,
-            check_tolerance(options.tolerance, plan.metrics).get(plan.metrics[0].name),
-            ()
-            if options.keep is None
-            else named_features(options.keep, problem.features, "elimination.keep"),
-            final[1].sampling.test_rows if final else 0,
-        )
+        problem, rule = plan.problem, _rule(plan, options)
         subsets = elimination.removable(problem.features, plan.groups, rule)
-        rule = replace(rule, n_features=rule.n_features and int(rule.n_features))
-        ledger = None
-        if request.tracking:
-            from featimp_mlflow.api.ledger import Ledger
-
-            ledger = Ledger(plan, request.tracking, "elimination", final and final[0])
-            if isinstance(ledger.finished, Elimination):
-                return ledger.finished
+        held_out = options.held_out
+        tested = held_out_problem(problem, *held_out) if held_out else None
+        ledger = ledger_of(plan, "elimination", tested)
+        if ledger and isinstance(ledger.finished, Elimination):
+            return ledger.finished
         with Walk(plan) as walk:
             progress.stage("Fitting the base")
             start = walk.go_to(problem.features)
+            final = hold(plan, tested, held_out[1].sampling) if tested and held_out else None
             metrics = describe_metrics(plan.metrics, base_record(problem, plan.metrics, walk.bases), {})
             notes = [*warning_notes(caught), *filter(None, [why_no_model(plan)])]
             manifest = plan.manifest(walk.runner.engine, metrics, subsets, notes)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -27,6 +28,14 @@ def tables(
     return study_result(
         manifest, base, ablations, odds, odds_table(odds) if odds and not odds.error else None
     )
+
+
+def _displayable(figure: "Figure") -> "Figure":
+    """A notebook draws figures only once pyplot has been used, unless they offer their own picture."""
+    from featimp_mlflow.report.charts import png
+
+    vars(figure)["_repr_png_"] = partial(png, figure)
+    return figure
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class _Shown(Generic[R]):
         """Return the main chart, of the first metric unless another is named."""
         from featimp_mlflow.report.charts import main_figure
 
-        return main_figure(self.result, metric)
+        return _displayable(main_figure(self.result, metric))
 
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the self-contained HTML report, and return its path."""
@@ -124,7 +133,7 @@ class Study(_Shown[StudyResult]):
         """Return the forest plot of the odds ratios."""
         from featimp_mlflow.report.charts import odds_figure
 
-        return odds_figure(self.result)
+        return _displayable(odds_figure(self.result))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from featimp_mlflow.api.conditions import running
+from featimp_mlflow.api.conditions import ledger_of, running
 from featimp_mlflow.api.models import why_no_model
 from featimp_mlflow.api.odds_step import OddsOptions, odds_record, plan_odds
 from featimp_mlflow.api.request import Plan, Request, make_plan
@@ -46,13 +46,9 @@ def run_study(request: Request, options: StudyOptions) -> Study:
         problem, logged = plan.problem, options.logged and (options.logged[0].model, options.logged[1])
         tolerances = check_tolerance(options.tolerance, plan.metrics)
         odds = plan_odds(plan, options.odds, logged)
-        ledger = None
-        if request.tracking:
-            from featimp_mlflow.api.ledger import Ledger
-
-            ledger = Ledger(plan, request.tracking, "study")
-            if isinstance(ledger.finished, Study):
-                return ledger.finished
+        ledger = ledger_of(plan, "study")
+        if ledger and isinstance(ledger.finished, Study):
+            return ledger.finished
         clusters = find_clusters(problem.X, problem.seed) if options.clusters else []
         with Runner(plan.model, problem, plan.metrics, request.engine, request.compute) as runner:
             progress.stage("Fitting the base", len(problem.folds))

@@ -11,11 +11,9 @@ from featimp_mlflow.api.ledger import Ledger
 from featimp_mlflow.api.models import fit_on, why_no_model
 from featimp_mlflow.api.odds_step import odds_record
 from featimp_mlflow.api.results import Elimination, Study
-from featimp_mlflow.api.walk import Walk, score_held_out
+from featimp_mlflow.api.walk import HeldOut, Walk, score_held_out
 from featimp_mlflow.api.work import Work
 from featimp_mlflow.core import elimination
-from featimp_mlflow.core.folds import Split
-from featimp_mlflow.core.problem import Problem
 from featimp_mlflow.core.ranking import importance_table
 from featimp_mlflow.core.records import AblationRecord, FoldScores, Manifest, RoundRecord
 from featimp_mlflow.core.subsets import columns_of
@@ -81,7 +79,7 @@ def track_elimination(
     walk: Walk,
     manifest: Manifest,
     start: dict[str, FoldScores],
-    final: tuple[Problem, Split] | None,
+    final: HeldOut | None,
     progress: Progress,
 ) -> Elimination:
     """Write the rounds that the elimination lacks, and summarize it."""

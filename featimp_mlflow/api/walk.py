@@ -1,13 +1,14 @@
 """An elimination's steps: round after round, then one score on the held-out rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from featimp_mlflow.api.request import Plan
 from featimp_mlflow.core import elimination
 from featimp_mlflow.core.base import FoldBase, own_scores
-from featimp_mlflow.core.folds import Split
 from featimp_mlflow.core.inputs import narrowed
 from featimp_mlflow.core.metrics import Metric, on_other_folds
 from featimp_mlflow.core.problem import Columns, Problem
@@ -17,11 +18,13 @@ from featimp_mlflow.core.records import (
     FoldScores,
     Manifest,
     RoundRecord,
+    Sampling,
     Subset,
 )
 from featimp_mlflow.core.scoring import variance
 from featimp_mlflow.core.subsets import columns_of
 from featimp_mlflow.engines.restrict import restrict
+from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution.job import Reference
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.execution.runner import Runner
@@ -33,8 +36,8 @@ def _runner(
     """A runner of the model that has only these features."""
     model = plan.model
     if len(left) < len(problem.features):
-        [keep] = columns_of([Subset("", "group", tuple(left))], problem.features)
-        model, problem = restrict(model, plan.problem.X, keep), narrowed(problem, list(keep))
+        keep = np.flatnonzero(np.isin(problem.features, left)).tolist()
+        model, problem = restrict(model, plan.problem.X, keep), narrowed(problem, keep)
     return Runner(model, problem, metrics, engine, plan.request.compute)
 
 
@@ -61,19 +64,18 @@ class Walk:
             self._gone = tuple(dict.fromkeys([*self._gone, *leaving]))
         elif len(left) < len(self._features):
             self.runner.close()
-            self.runner, self._features = (
-                _runner(plan, plan.problem, plan.metrics, left, plan.request.engine),
-                (*left,),
-            )
+            self._features = tuple(left)
+            self.runner = _runner(plan, plan.problem, plan.metrics, left, plan.request.engine)
         self.bases = self.runner.base(self._gone)
         return own_scores(self.bases)
 
-    def ablate(self, subsets: Sequence[Subset], advance: Callable[[int], None]) -> tuple[AblationRecord, ...]:
-        """Take each of these away from what is left."""
+    def _ablate(
+        self, subsets: Sequence[Subset], advance: Callable[[int], None], ahead: int
+    ) -> tuple[AblationRecord, ...]:
         reference = Reference(self._plan.metrics, tuple(base.measures for base in self.bases), self._gone)
         records: list[AblationRecord] = []
-        columns = columns_of(subsets, self._features)
-        self.runner.ablate(reference, subsets, columns, range(len(subsets)), records.append, advance)
+        columns, wanted = columns_of(subsets, self._features), range(len(subsets))
+        self.runner.ablate(reference, subsets, columns, wanted, records.append, advance, ahead=ahead)
         return tuple(sorted(records, key=lambda record: record.position))
 
     def finish(
@@ -84,22 +86,49 @@ class Walk:
         progress: Progress,
     ) -> None:
         """Add rounds until the rule stops them."""
-        count = len(elimination.candidates(manifest, rounds))
-        spare = len(elimination.remaining(manifest, rounds)) - (manifest.elimination.n_features or 1)  # type: ignore[union-attr]
-        progress.stage("Eliminating", sum(range(max(count - spare, 0) + 1, count + 1)) * len(self.bases))
+        ahead = elimination.retrains_left(manifest, rounds)
+        progress.stage("Eliminating", ahead * len(self.bases))
         while subsets := elimination.candidates(manifest, rounds):
-            before = own_scores(self.bases)
-            ablations = self.ablate(subsets, progress.advance)
-            removed = elimination.weakest(ablations, manifest.metrics[0])
-            left = [
-                name
-                for name in elimination.remaining(manifest, rounds)
-                if removed and name not in removed.members
-            ]
-            rounds.append(
-                RoundRecord(len(rounds) + 1, before, ablations, removed, self.go_to(left) if left else {})
-            )
+            ahead -= len(subsets)
+            before, ablations = own_scores(self.bases), self._ablate(subsets, progress.advance, ahead)
+            removed, after = elimination.weakest(ablations, manifest.metrics[0]), {}
+            if removed:
+                left = elimination.remaining(manifest, rounds)
+                after = self.go_to([name for name in left if name not in removed.members])
+            rounds.append(RoundRecord(len(rounds) + 1, before, ablations, removed, after))
             finished(rounds[-1])
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The test rows, and the full model's score on them."""
+
+    problem: Problem
+    sampling: Sampling
+    metrics: tuple[Metric, ...]
+    full: FoldBase
+
+
+def hold(plan: Plan, problem: Problem, sampling: Sampling) -> HeldOut:
+    """Score the full model before any round, so that unusable test rows waste no work and leave no run."""
+    if not (metrics := on_other_folds(plan.metrics, problem)):
+        raise InputError(
+            f"{plan.metrics[0].name} is undefined on the {sampling.test_rows:,} test rows, which lack "
+            "a class or do not vary. Hold out more rows, or choose another metric."
+        )
+    try:
+        full = _score_once(plan, problem, metrics, problem.features)
+    except InputError as error:
+        raise InputError(
+            f"the model cannot be scored on the test rows ({one_line(error.__cause__ or error)}). "
+            "Check that it can predict them as they are."
+        ) from error
+    return HeldOut(problem, sampling, metrics, full)
+
+
+def _score_once(plan: Plan, problem: Problem, metrics: Sequence[Metric], left: Sequence[str]) -> FoldBase:
+    with _runner(plan, problem, metrics, left, "refit") as runner:
+        return runner.base()[0]
 
 
 def score_held_out(
@@ -107,23 +136,19 @@ def score_held_out(
     manifest: Manifest,
     start: dict[str, FoldScores],
     rounds: list[RoundRecord],
-    final: tuple[Problem, Split] | None,
+    final: HeldOut | None,
 ) -> ClosingRecord:
-    """Score the full and the selected model, each once, on the held-out rows."""
+    """Score the selected model on the test rows, paired with the full one."""
     if final is None:
         return ClosingRecord(start, {}, {}, (), None)
-    problem, split = final
-    metrics, bases = on_other_folds(plan.metrics, problem), []
-    for left in (problem.features, elimination.selection(manifest, start, rounds)):
-        with _runner(plan, problem, metrics, left, "refit") as runner:
-            bases += runner.base()
-    full = bases[0].measures
+    left, full = elimination.selection(manifest, start, rounds), final.full.measures
+    measures = _score_once(plan, final.problem, final.metrics, left).measures
     selected = {
         name: FoldScores((own.score,), (float(variance(own.influence - full[name].influence)),))
-        for name, own in bases[1].measures.items()
+        for name, own in measures.items()
     }
-    intervals = {metric.name: metric.interval for metric in metrics}
+    intervals = {metric.name: metric.interval for metric in final.metrics}
     infos = tuple(
         replace(info, interval=intervals[info.name]) for info in manifest.metrics if info.name in intervals
     )
-    return ClosingRecord(start, own_scores(bases[:1]), selected, infos, split.sampling)
+    return ClosingRecord(start, own_scores([final.full]), selected, infos, final.sampling)

@@ -24,14 +24,6 @@ from featimp_mlflow.errors import InputError
 
 def removable(features: Sequence[str], groups: Sequence[Subset], rule: EliminationRule) -> tuple[Subset, ...]:
     """What may leave: each named group whole, and each other feature, unless protected."""
-    least = max(len(rule.keep), 1)
-    if rule.n_features is not None and not (
-        hasattr(rule.n_features, "__index__") and least <= rule.n_features <= len(features)
-    ):
-        raise InputError(
-            f"n_features is {rule.n_features!r}, with {len(features)} feature(s) of which "
-            f"{len(rule.keep)} must be kept. Set it to a whole number from {least} to {len(features)}."
-        )
     grouped: dict[str, Subset] = {}
     for group in groups:
         for name in group.members:

@@ -127,10 +127,14 @@ class Runner:
         finished: Callable[[AblationRecord], None],
         advance: Callable[[int], None],
         chores: Sequence[Chore] = (),
+        ahead: int = 0,
     ) -> None:
-        """Score the subsets at the `wanted` positions, and report each as its last fold comes in."""
+        """Score the subsets at the `wanted` positions, and report each as its last fold comes in.
+
+        `ahead` counts the subsets of later calls, which also repay starting processes.
+        """
         folds = range(len(self._job.problem.folds))
-        slow = self._seconds * len(folds) * len(wanted) > _START_SECONDS
+        slow = self._seconds * len(folds) * (len(wanted) + ahead) > _START_SECONDS
         if slow and isinstance(self._pool, Threads) and not (self.engine.threads or self._compute.in_process):
             self._use(processes.Processes(self._compute.workers))
         shared = self._pool.share(reference)

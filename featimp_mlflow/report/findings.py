@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from featimp_mlflow.core.records import Manifest
+from featimp_mlflow.core.records import UNNAMED_TABLE, Manifest
 from featimp_mlflow.core.results import StudyResult
 from featimp_mlflow.report.wording import Metric, agree, counted, interval, listed, number, quoted
 
@@ -32,9 +32,7 @@ def subject(manifest: Manifest) -> str:
     elif manifest.classes:
         target += f" ({len(manifest.classes):,} classes)"
     size = f"{counted(manifest.n_rows, 'row')}, {counted(len(manifest.features), 'feature')}"
-    # A table passed from Python is named only by its size.
-    unnamed = manifest.data == f"{manifest.n_rows:,} × {len(manifest.features):,} table"
-    source = "" if unnamed else f" on {quoted(manifest.data)}"
+    source = "" if manifest.data == UNNAMED_TABLE else f" on {quoted(manifest.data)}"
     return f"Model {quoted(manifest.model)} predicting {target}{source}: {size}."
 
 
