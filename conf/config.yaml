@@ -16,6 +16,3 @@ hydra:
   output_subdir: null
   job:
     chdir: false
-  callbacks:
-    sweep:
-      _target_: featimp_mlflow.cli.sweep.OpenSweep

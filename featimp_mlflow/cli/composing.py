@@ -1,86 +1,47 @@
-"""Composing a config with Hydra, from the built-in files, the user's own and the overrides."""
+"""Composing a config with Hydra, from the built-in files, the user's own and the overrides.
+
+Later layers win: defaults, groups, the user's top file, the experiment, the command line.
+"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import yaml
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import setup_globals
-from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from featimp_mlflow.cli.overrides import for_hydra
+from featimp_mlflow.cli.files import CONF, Own, config_errors, load
+from featimp_mlflow.cli.overrides import for_hydra, key_of
 from featimp_mlflow.cli.schema import GROUPS, Config, validated
-from featimp_mlflow.errors import InputError, did_you_mean
+from featimp_mlflow.errors import InputError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf" / "config.yaml").exists() else _PACKAGE.parent / "conf"
 TOP = "_featimp_top"
+_SECTIONS = [group for group in GROUPS if group != "experiment"]
+# Settings of one data set or model make no sense for another. Those of a split or a cluster still do.
+_NAMED_BY = {"data": ("name", "path"), "model": ("name", "_target_", "uri")}
 
 
-@contextmanager
-def config_errors() -> Iterator[None]:
-    """Turn Hydra's and YAML's errors into one of ours."""
-    try:
-        yield
-    except MissingConfigException as error:
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
-        options = list(error.options or ())
-        way_out = f"Set {group} to one of {', '.join(options)}." if options else "Check --config-dir."
-        raise InputError(
-            f"there is no {group or 'config'} {name!r}.{did_you_mean(name, options)} {way_out}"
-        ) from None
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
-        said = re.sub(
-            r"\s+(See https://|full_key:|To append to your config).*", "", str(error), flags=re.DOTALL
-        )
-        raise InputError(f"the config cannot be read: {' '.join(said.split())}") from None
+def plain(config: Any, resolve: bool = False) -> Any:
+    """An OmegaConf container as Python's own."""
+    return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
 
 
-def _load(file: Path) -> dict[str, Any]:
-    values = OmegaConf.to_container(OmegaConf.load(file))
-    if not isinstance(values, dict):
-        raise InputError(f"{file} holds a list. A config file holds keys, as `data:` and `model:`.")
-    return cast(dict[str, Any], values)
-
-
-def users_file(folder: str | None, name: str | None) -> tuple[Path | None, dict[str, Any]]:
-    """The user's config folder, and the contents of their top file, if there is one."""
-    root = Path(folder or ".").expanduser()
-    if not root.is_dir():
-        raise InputError(
-            f"--config-dir is {folder!r}, which is no folder. Give the folder of your config files."
-        )
-    file = root / Path(name or "config").expanduser()
-    file = file if file.suffix in (".yaml", ".yml") else file.with_name(f"{file.name}.yaml")
-    if name and not file.is_file():
-        raise InputError(f"there is no config file {file}. Check --config-name and --config-dir.")
-    if not (folder or name):
-        return None, {}
-    with config_errors():
-        return (root if folder else file.parent).resolve(), _load(file) if file.is_file() else {}
-
-
-def _top(own: dict[str, Any], mappings: dict[str, Any]) -> dict[str, Any]:
-    """The primary config: defaults, then groups, then the user's file, then any experiment."""
-    ours, store = _load(CONF / "config.yaml"), ConfigStore.instance()
-    choices = {
-        key: value for entry in ours.pop("defaults") if entry != "_self_" for key, value in entry.items()
-    }
-    own = {**own}
-    listed = own.pop("defaults", [])
+def _take_defaults(values: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    """Take a file's choices among groups out of it, and the other entries of its defaults list."""
+    listed, others = values.pop("defaults", None) or [], []
+    if not isinstance(listed, list) or not all(isinstance(each, str) or len(each) == 1 for each in listed):
+        raise InputError(f"defaults is {listed!r}. Write it as a list of entries such as `- model: svm`.")
     # `model: svm` in a file means what it means on the command line.
-    choices |= {group: own.pop(group) for group in GROUPS if isinstance(own.get(group), str)}
-    others = []
+    choices = {group: values.pop(group) for group in GROUPS if isinstance(values.get(group), str)}
     for entry in listed:
         [(key, value)] = entry.items() if isinstance(entry, dict) else [(entry, None)]
         group = key.removeprefix("override ").lstrip("/")
@@ -88,56 +49,125 @@ def _top(own: dict[str, Any], mappings: dict[str, Any]) -> dict[str, Any]:
             choices[group if group in GROUPS else f"override {group}"] = value
         elif entry not in ("_self_", "config"):
             others.append(entry)
-    defaults = asdict(Config())
-    store.store("_featimp_defaults", defaults)
-    store.store("_featimp_mappings", mappings)
-    experiment = {"experiment": choices.pop("experiment")}
-    groups = [{key: value} for key, value in choices.items() if key in GROUPS]
-    overrides = [{key: value} for key, value in choices.items() if key not in GROUPS]
-    order = ["_featimp_defaults", *groups, *others, "_self_", experiment, "_featimp_mappings", *overrides]
-    return {"defaults": order, **cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(ours, own)))}
+    return choices, others
+
+
+def _named(values: Mapping[str, Any]) -> set[str]:
+    """The sections in which a file says which data or model it means."""
+    return {
+        group
+        for group, keys in _NAMED_BY.items()
+        if isinstance(section := values.get(group), dict) and any(section.get(key) for key in keys)
+    }
+
+
+def _experiment_file(name: str, own: Own) -> Path | None:
+    if name.endswith((".yaml", ".yml")) and Path(name).expanduser().is_file():
+        return Path(name).expanduser()
+    files = (
+        folder / "experiment" / f"{name.removesuffix('.yaml')}.yaml" for folder in (own.folder or CONF, CONF)
+    )
+    return next((file for file in files if file.is_file()), None)
+
+
+def _stored(name: str, values: Mapping[str, Any]) -> str:
+    ConfigStore.instance().store(f"_featimp_{name}", dict(values))
+    return f"_featimp_{name}"
+
+
+def _emptied(name: str, sections: Collection[str]) -> list[str]:
+    """Entries of a defaults list that forget what earlier ones put in these sections."""
+    fresh = {section: values for section, values in asdict(Config()).items() if section in sections}
+    return [_stored(f"{name}_none", dict.fromkeys(fresh)), _stored(f"{name}_fresh", fresh)] if fresh else []
+
+
+def _top(own: Own, overrides: list[str], mappings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The primary config, and the overrides that are left for Hydra.
+
+    Hydra alone would put all groups first. A file that holds every key, as a stored config does, would
+    then undo `model=svm` in silence. So each group stands in the layer that chose it.
+    """
+    ours, values = load(CONF / "config.yaml"), dict(own.values)
+    (choices, _), (own_choices, others) = _take_defaults(ours), _take_defaults(values)
+    given = {key_of(word): word.partition("=")[2] for word in overrides if key_of(word) in GROUPS}
+    choices |= own_choices
+    name = given.get("experiment", choices.pop("experiment", None)) or "null"
+    overlay: dict[str, Any] = {}
+    experiment: list[Any] = [{"experiment": None if "experiment" in given or name == "null" else name}]
+    overlay_choices: dict[str, Any] = {}
+    if file := _experiment_file(name, own):
+        overlay, overrides = load(file), [word for word in overrides if key_of(word) != "experiment"]
+        overlay_choices, included = _take_defaults(overlay)
+        experiment = [*(_from_root(entry) for entry in included), _stored("experiment", overlay)]
+    elif name.endswith((".yaml", ".yml")):
+        raise InputError(f"there is no experiment file {name}. Give one file, or names without .yaml.")
+    choices |= overlay_choices
+    layer = {group: 2 if group in given else 1 if group in overlay_choices else 0 for group in _SECTIONS}
+
+    def groups(number: int) -> list[dict[str, Any]]:
+        return [{group: choices[group]} for group in _SECTIONS if layer[group] == number]
+
+    by_overlay = _named(overlay) | (_NAMED_BY.keys() & overlay_choices)
+    by_file = _named(values) | (_NAMED_BY.keys() & own_choices)
+    order = [
+        _stored("defaults", asdict(Config())),
+        *groups(0),
+        *others,
+        "_self_",
+        *_emptied("file", by_file & by_overlay),
+        *groups(1),
+        *experiment,
+        *_emptied("files", (by_file | by_overlay) & given.keys()),
+        *groups(2),
+        _stored("mappings", mappings),
+        *({key: value} for key, value in choices.items() if key not in GROUPS),
+    ]
+    return {"defaults": order, **plain(OmegaConf.merge(ours, values))}, overrides
+
+
+def _from_root(entry: Any) -> Any:
+    """An entry of an experiment's defaults list, as the primary config must write it."""
+    return f"experiment/{entry}" if isinstance(entry, str) and not entry.startswith("/") else entry
 
 
 @contextmanager
-def hydra_for(
-    arguments: Sequence[str], sweep: bool, folder: Path | None, own: Mapping[str, Any]
-) -> Iterator[tuple[Hydra, list[str]]]:
+def hydra_for(arguments: Sequence[str], sweep: bool, own: Own) -> Iterator[tuple[Hydra, list[str]]]:
     """Give a Hydra whose primary config is `TOP`, and the overrides in its grammar."""
-    overrides, mappings = for_hydra(arguments, sweep)
-    # A group chosen on the command line replaces the file's whole section, as it does a default's.
-    chosen = {override.partition("=")[0] for override in overrides} & set(GROUPS)
-    own = {key: value for key, value in own.items() if key not in chosen or not _names_its_choice(value)}
     # The user's folder comes first, so that their model/linear.yaml wins over ours.
-    search = create_config_search_path(str(folder or CONF))
+    search = create_config_search_path(str(own.folder or CONF))
     search.prepend("featimp", str(CONF), anchor="schema")
     try:
         with config_errors():
             setup_globals()
-            ConfigStore.instance().store(TOP, _top(own, mappings))
+            top, overrides = _top(own, *for_hydra(arguments, sweep))
+            ConfigStore.instance().store(TOP, top)
             yield Hydra.create_main_hydra2("featimp", search), overrides
     finally:
         GlobalHydra.instance().clear()
 
 
-def _names_its_choice(section: Any) -> bool:
-    return isinstance(section, dict) and any(section.get(key) for key in ("name", "kind", "_target_", "path"))
-
-
 def typed(composed: DictConfig) -> Config:
     """Resolve and check a composed config."""
     with config_errors():
-        own = OmegaConf.masked_copy(composed, [key for key in composed if key != "hydra"])  # type: ignore[misc]
-        return validated(
-            cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
-        )
+        keys = [str(key) for key in composed if key != "hydra"]
+        return validated(plain(OmegaConf.masked_copy(composed, keys), resolve=True))
 
 
-def compose(
-    arguments: Sequence[str], folder: Path | None = None, own: Mapping[str, Any] | None = None
-) -> Config:
+def compose(arguments: Sequence[str], own: Own) -> Config:
     """The config of a single run."""
-    with hydra_for(arguments, False, folder, own or {}) as (hydra, overrides):
-        return typed(hydra.compose_config(TOP, overrides, RunMode.RUN))
+    with hydra_for(arguments, False, own) as (hydra, overrides):
+        composed = hydra.compose_config(TOP, overrides, RunMode.RUN)
+        HydraConfig.instance().set_config(composed)
+        return typed(composed)
+
+
+def wants_sweep(arguments: Sequence[str], own: Own) -> bool:
+    """Whether `hydra.mode` asks for a sweep, on the command line, in the experiment or in the top file."""
+    given = {key_of(word): word.partition("=")[2] for word in arguments}
+    name = given.get("experiment") or _take_defaults(dict(own.values))[0].get("experiment")
+    file = _experiment_file(name, own) if name else None
+    modes = ((values.get("hydra") or {}).get("mode") for values in (load(file) if file else {}, own.values))
+    return (given.get("hydra.mode") or next(filter(None, modes), None)) == "MULTIRUN"
 
 
 def as_text(value: Any) -> Any:
@@ -147,8 +177,3 @@ def as_text(value: Any) -> Any:
     if isinstance(value, list):
         return [as_text(each) for each in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
-def built_in_models() -> list[dict[str, Any]]:
-    """The `_target_` models of our own experiment files."""
-    return [_load(file)["model"] for file in sorted((CONF / "experiment").glob("*.yaml"))]

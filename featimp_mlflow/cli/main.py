@@ -7,14 +7,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from featimp_mlflow import __version__
 from featimp_mlflow.cli.help import HELP
-from featimp_mlflow.cli.printing import command_line, say
+from featimp_mlflow.cli.printing import command_line, say, write
 from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.errors import InputError, StoppedError, did_you_mean
+from featimp_mlflow.errors import InputError, StoppedError, did_you_mean, one_line
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,12 +30,33 @@ def _parse(words: Sequence[str]) -> tuple[str, argparse.Namespace]:
     parser.add_argument("-cn", "--config-name")
     parser.add_argument("-c", "--cfg", choices=["job"], nargs="?", const="job")
     options = parser.parse_intermixed_args(words)
+    if options.words[:1] == ["help"]:
+        options.help, options.words = True, options.words[1:]
     first = options.words[0] if options.words else "="
-    if first in HELP:
-        return options.words.pop(0), options
-    if "=" not in first and not os.path.exists(first) and (hint := did_you_mean(first, HELP)):
+    command = options.words.pop(0) if first in HELP else "study"
+    if (
+        first not in HELP
+        and "=" not in first
+        and not os.path.exists(first)
+        and (hint := did_you_mean(first, HELP))
+    ):
         raise InputError(f"there is no command {first!r}.{hint} See `featimp --help`.")
-    return "study", options
+    measures = command in ("study", "eliminate")
+    flags = {"-m": options.multirun, "--cfg": options.cfg} if not measures else {}
+    flags |= {"--trust": options.trust} if command != "resume" else {}
+    if idle := [flag for flag, given in flags.items() if given]:
+        raise InputError(f"{idle[0]} does nothing in `featimp {command}`. Leave it out.")
+    return command, options
+
+
+def _resume_command(run_id: str, options: argparse.Namespace) -> str:
+    """The command that goes on with a run, in the same store and on the same workers."""
+    # A sweep's output is its comparison, which the one study that is resumed does not make.
+    kept = ("tracking.uri=", "compute=", "compute.", *([] if options.multirun else ["output="]))
+    words = [word for word in options.words if word.lstrip("+").startswith(kept)]
+    for flag, value in (("--config-dir", options.config_dir), ("--config-name", options.config_name)):
+        words += [flag, value] if value else []
+    return command_line(["resume", run_id, *words, *["--trust"] * options.trust])
 
 
 def run(words: Sequence[str]) -> int:
@@ -44,19 +64,17 @@ def run(words: Sequence[str]) -> int:
     try:
         command, options = _parse(words)
         if options.help or options.version:
-            print(HELP[command] if options.help else f"featimp {__version__}")
+            write(f"{HELP[command]}\n" if options.help else f"featimp {__version__}\n")
             return 0
         from featimp_mlflow.cli import commands
 
         return commands.run(command, options, words)
-    except (InputError, StoppedError, KeyboardInterrupt) as error:
-        say(f"error: {redact(str(error))}" if isinstance(error, Exception) else "Interrupted.")
+    except (InputError, StoppedError, OSError, KeyboardInterrupt) as error:
+        said = one_line(error) if isinstance(error, OSError) else str(error)
+        say(f"error: {redact(said)}" if isinstance(error, Exception) else "Interrupted.")
         if run_id := getattr(error, "run_id", None):
-            again = [
-                word for word in words if word.startswith(("tracking.uri=", "compute", "output=", "--trust"))
-            ]
-            say(f"What finished is kept. To go on:\n  {command_line(['resume', run_id, *again])}")
-        return 2 if isinstance(error, InputError) else 1 if isinstance(error, StoppedError) else 130
+            say(f"What finished is kept. To go on:\n  {_resume_command(run_id, options)}")
+        return 2 if isinstance(error, InputError) else 1 if isinstance(error, Exception) else 130
 
 
 def main(words: Sequence[str] | None = None) -> NoReturn:
@@ -68,10 +86,7 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
     streams: tuple[Any, ...] = (sys.stdout, sys.stderr)
     for stream in streams:
         stream.reconfigure(errors="backslashreplace")
-    code = 1
-    with suppress(BrokenPipeError):
-        code = run(sys.argv[1:] if words is None else words)
-        sys.stdout.flush()
+    code = run(sys.argv[1:] if words is None else words)
     if code == 130:
         # sys.exit would wait for any fit that is still running in a thread.
         atexit._run_exitfuncs()

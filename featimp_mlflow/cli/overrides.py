@@ -3,17 +3,21 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, get_args, get_origin
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from featimp_mlflow.cli.schema import GROUPS, KEYS, unknown_key
+from featimp_mlflow.cli.schema import GROUPS, KEYS, holds_text, unknown_key
 from featimp_mlflow.errors import InputError
 
 _MAPPINGS = [key for key, kind in KEYS.items() if get_origin(kind) is dict and key != "model.params"]
-_NOT_A_KEY = re.compile(r"\$\{(?!(?:oc\.\w+|now|hydra):|(?:" + "|".join(map(re.escape, KEYS)) + r")[}.])")
+_NOT_A_KEY = re.compile(
+    r"(?<!\\)\$\{(?!(?:oc\.[\w.]+|now|hydra):|\.+\w|(?:" + "|".join(map(re.escape, KEYS)) + r")[}.])"
+)
+_SWEEP = re.compile(r"(choice|range|interval|tag|int|float|sort|shuffle|glob)\(.*\)")
 _PAIRS = {"[": "]", "{": "}", "(": ")"}
 
 
@@ -21,7 +25,7 @@ def _split(text: str, separator: str = ",") -> list[str]:
     """Split outside brackets and quotes. An apostrophe inside a word is a letter."""
     parts, closers, start = [], [], 0
     for at, character in enumerate(text):
-        if closers and character == closers[-1]:
+        if closers and character == closers[-1] and not (character in "'\"" and text[at - 1] == "\\"):
             closers.pop()
         elif closers and closers[-1] in "'\"":
             continue
@@ -39,13 +43,28 @@ def _inside(text: str, pair: str) -> str | None:
     return text[1:-1] if len(text) > 1 and text[0] + text[-1] == pair else None
 
 
+def _parsed(typed: str) -> Any:
+    """What Hydra's grammar makes of a value; None when it refuses it."""
+    with suppress(HydraException):
+        return OverridesParser.create().parse_override(f"key={typed}")
+    return None
+
+
+def escaped(text: str) -> str:
+    """Text in which `${...}` stays as it is, unless it names a key or a resolver."""
+    return _NOT_A_KEY.sub(r"\\${", text)
+
+
 def _text(typed: str) -> str:
-    """A value less any quotes around it. `${...}` stays text unless it names a key or a resolver."""
-    inner = next((each for pair in ("''", '""') if (each := _inside(typed, pair)) is not None), typed)
-    return _NOT_A_KEY.sub(r"\\${", inner)
+    """A value less any of Hydra's quotes around it."""
+    parsed = typed.startswith(("'", '"')) and _parsed(typed)
+    return escaped(parsed.value() if parsed and not parsed.is_sweep_override() else typed)
 
 
 def _quoted(text: str) -> str:
+    bare = re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII)
+    if bare and text.lower() not in ("null", "true", "false", "inf", "nan"):
+        return text
     return QuotedString(text, Quote.single).with_quotes()
 
 
@@ -69,13 +88,13 @@ def _mapping(key: str, name: str, typed: str) -> dict[str, Any]:
 
 def _value(key: str, typed: str, sweep: bool) -> str:
     kinds = {get_origin(kind) or kind for kind in (KEYS.get(key), *get_args(KEYS.get(key)))}
-    if typed == "null" or (sweep and re.fullmatch(r"(choice|range|interval|tag|int|sort)\(.*\)", typed)):
+    if typed == "null" or (sweep and _SWEEP.fullmatch(typed)):
         return typed
     if list in kinds:
         lists = _split(typed) if sweep else [typed]
         return ",".join(f"[{','.join(map(_quoted, _names(each)))}]" for each in lists)
     choices = _split(typed) if sweep and not os.path.exists(typed) else [typed]
-    if str in kinds:
+    if holds_text(key):
         return ",".join(_quoted(_text(each)) for each in choices)
     return ",".join(map(_literal, choices))
 
@@ -84,11 +103,12 @@ def _literal(typed: str) -> str:
     """A number, a list or another of Hydra's values; Python's spellings of those; or else text."""
     inner = _inside(typed, "()")
     typed = "null" if typed == "None" else typed if inner is None else f"[{inner.rstrip(',')}]"
-    try:
-        OverridesParser.create().parse_overrides([f"key={typed}"])
-    except HydraException:
-        return _quoted(_text(typed))
-    return typed
+    return typed if _parsed(typed) else _quoted(_text(typed))
+
+
+def key_of(word: str) -> str:
+    """The key that an override sets."""
+    return word.partition("=")[0].lstrip("+~")
 
 
 def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[str, Any]]:
@@ -97,7 +117,7 @@ def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[st
     mappings: dict[str, Any] = {}
     for argument in arguments:
         marked, equals, typed = argument.partition("=")
-        key = marked.lstrip("+~")
+        key = key_of(marked)
         mapping = next((each for each in _MAPPINGS if key == each or key.startswith(f"{each}.")), None)
         if key.startswith(("hydra.", "hydra/")) or marked.startswith("~"):
             overrides.append(argument)
@@ -107,7 +127,7 @@ def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[st
         elif key in GROUPS:
             if not sweep and "," in typed:
                 raise InputError(f"{argument} lists several choices. Add -m to run a study of each.")
-            if not re.fullmatch(r"[\w\s,/()*\[\]=-]+", typed, re.ASCII):
+            if key != "experiment" and not re.fullmatch(r"[\w\s,/()*\[\]=-]+", typed, re.ASCII):
                 hint = {"data": "data.path", "model": "model._target_"}.get(key, f"{key}.KEY")
                 raise InputError(f"{key}= takes the name of a config, not {typed!r}. Write {hint}={typed}.")
             overrides.append(f"{key}={typed}")

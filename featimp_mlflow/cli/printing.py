@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
@@ -19,9 +19,22 @@ if TYPE_CHECKING:
 _LOCAL_UI = "http://127.0.0.1:5000"
 
 
+def printable(text: str) -> str:
+    """Text with no control character that a name may have brought."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
 def say(text: str) -> None:
-    """Print a message on standard error, with no control character that a name may have brought."""
-    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), file=sys.stderr)
+    """Print a message on standard error."""
+    print(printable(text), file=sys.stderr)
+
+
+def write(text: str) -> None:
+    """Print to standard output. A reader that leaves early, as `head` does, changes no exit code."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def command_line(words: Sequence[str]) -> str:
@@ -60,36 +73,42 @@ def check_output(output: str | None) -> None:
         )
 
 
-def present(found: "Study | Elimination | Comparison", uri: Any, output: str | None) -> None:
+def present(found: "Study | Elimination | Comparison", uri: str | None, output: str | None) -> None:
     """Copy the files if asked, and show the result and the way to it."""
     from rich.console import Console
 
+    from featimp_mlflow.api.results import Comparison
     from featimp_mlflow.api.stored import copy_out
+    from featimp_mlflow.api.sweeps import is_sweep
     from featimp_mlflow.report.terminal import show
 
-    assert found.location is not None
-    if output is not None:
-        copy_out(found.location.run_id, uri, Path(output).expanduser())
-    show(found.result, Console())
-    print("", *_ways_in(found.location), *([f"Files:        {output}"] if output else []), sep="\n")
+    console = Console()
+    with console.capture() as shown:
+        show(found.result, console)
+    write(shown.get())
+    if location := found.location:
+        children: str | None = "featimp.study"
+        if isinstance(found, Comparison):
+            children = "mlflow.parentRunId" if is_sweep(uri, location.run_id) else None
+        write("".join(f"\n{label + ':':14}{way}" for label, way in _ways_in(location, children)) + "\n")
+        if output is not None:
+            copy_out(location.run_id, uri, Path(output).expanduser())
+            write(f"Files:        {printable(output)}\n")
 
 
-def _ways_in(location: "Location") -> list[str]:
+def _ways_in(location: "Location", children: str | None) -> Iterator[tuple[str, str]]:
+    """The labelled commands and links. `children` is the tag that holds this run's id on its children."""
     served = location.uri.startswith(("http://", "https://"))
     root = location.uri.replace(f"{HIDDEN}@", "").partition("?")[0].rstrip("/") if served else _LOCAL_UI
     runs = f"{root}/#/experiments/{location.experiment_id}/runs"
 
     def table(tag: str, value: str) -> str:
-        return f"{runs}?workflowType=machine_learning&searchFilter=" + quote(f'tags.featimp.{tag}="{value}"')
+        return f"{runs}?workflowType=machine_learning&searchFilter=" + quote(f'tags.{tag}="{value}"')
 
-    return [
-        f"Run:          {location.run_id}",
-        *(
-            []
-            if served
-            else [f"Start the UI: {shlex.join(['mlflow', 'ui', '--backend-store-uri', location.uri])}"]
-        ),
-        f"This run:     {runs}/{location.run_id}",
-        f"Its children: {table('study', location.run_id)}",
-        f"All studies:  {table('role', 'study')}",
-    ]
+    yield "Run", location.run_id
+    if not served:
+        yield "Start the UI", shlex.join(["mlflow", "ui", "--backend-store-uri", location.uri])
+    yield "This run", f"{runs}/{location.run_id}"
+    if children:
+        yield "Its children", table(children, location.run_id)
+    yield "All studies", table("featimp.role", "study")

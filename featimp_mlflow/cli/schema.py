@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -15,7 +15,7 @@ GROUPS = ("data", "model", "split", "compute", "experiment")
 
 @dataclass
 class ModelConfig:
-    name: str = "linear"
+    name: str | None = "linear"
     _target_: str | None = None
     """Wins over `name`."""
     uri: str | None = None
@@ -72,7 +72,7 @@ class TrackingConfig:
     experiment: str | None = None
     models: Literal["none", "base", "all"] = "base"
     run_name: str | None = None
-    tags: dict[str, str | bool] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -103,6 +103,16 @@ KEYS: dict[str, Any] = dict(_keys(Config))
 """Each dotted key's type."""
 
 
+def holds_text(key: str) -> bool:
+    """Whether a key's values are names, paths or labels, which must never be read as numbers."""
+
+    def is_text(kind: Any) -> bool:
+        inner = [each for each in get_args(kind) if each is not type(None)]
+        return kind is str or (bool(inner) and all(map(is_text, inner)))
+
+    return is_text(KEYS.get(key))
+
+
 def unknown_key(key: str) -> InputError:
     """The message for a key that the config does not have."""
     if key.startswith("model.") and not did_you_mean(key[6:], (each.name for each in fields(ModelConfig))):
@@ -126,7 +136,9 @@ def validated(values: Mapping[str, Any]) -> Config:
         # Hydra's users write a class's arguments beside its `_target_`.
         own = {each.name for each in fields(ModelConfig)}
         params = {**{key: model[key] for key in model if key not in own}, **(model.get("params") or {})}
-        values["model"] = {**{key: model[key] for key in model if key in own}, "params": params}
+        values["model"] = {**{key: model[key] for key in model if key in own}, "name": None, "params": params}
+    if isinstance(data := values.get("data"), Mapping) and data.get("path"):
+        values["data"] = {**data, "name": None}
     try:
         return _adapter().validate_python([values])[0]
     except ValidationError as errors:
@@ -135,7 +147,11 @@ def validated(values: Mapping[str, Any]) -> Config:
         key = next((key for key in (".".join(path[:2]), path[0]) if key in KEYS), ".".join(path))
         if error["type"] == "unexpected_keyword_argument":
             raise unknown_key(key) from None
+        if key in KEYS and error["input"] is None:
+            raise InputError(f"{key} is empty. Give it a value, or leave it out.") from None
         quotes = " In a YAML file, put it in quotes." if isinstance(error["input"], bool) else ""
+        if error["type"] == "dataclass_type":
+            raise InputError(f"{key} is {error['input']!r}. It holds keys: write {key}.KEY.") from None
         rule = error["msg"].replace("Input should", "It should").partition(", unable")[0]
         raise InputError(f"{key} is {error['input']!r}. {rule}.{quotes}") from None
 

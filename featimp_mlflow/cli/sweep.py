@@ -1,125 +1,123 @@
 """A sweep: one run around Hydra's jobs, whichever launcher and sweeper run them."""
 
-import json
-import logging
-import math
-import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.experimental.callback import Callback
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from featimp_mlflow.api import sweeps
-from featimp_mlflow.api.request import Tracking
 from featimp_mlflow.cli import printing, requests
-from featimp_mlflow.cli.composing import TOP, hydra_for, typed
-from featimp_mlflow.cli.schema import TrackingConfig, validated
-from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.errors import InputError, StoppedError, one_line
+from featimp_mlflow.cli.composing import TOP, hydra_for, plain, wants_sweep
+from featimp_mlflow.cli.files import Own
+from featimp_mlflow.cli.overrides import for_hydra, key_of
+from featimp_mlflow.cli.schema import Config, validated
+from featimp_mlflow.cli.sweep_job import Jobs, Outcome
+from featimp_mlflow.errors import InputError, StoppedError
 
-_SWEEP = "sweep.json"
-"""In the sweep's scratch folder, where jobs in any process find it and leave their outcomes."""
-
-
-class _Refused(BaseException):
-    """Carries an error past Hydra, which turns a callback's exceptions into warnings."""
+_OF_THE_SWEEP = ("tracking.uri", "tracking.experiment", "output")
 
 
-class OpenSweep(Callback):
-    """Creates the sweep's run before the first job."""
-
-    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        sweeper, swept = config.hydra.sweeper, [each.lstrip("+") for each in config.hydra.overrides.task]
-        if "optuna" in sweeper._target_:
-            # Every score is one to raise.
-            sweeper.direction = "maximize"
-            if sweeper.sampler.get("seed", 0) is None:
-                sweeper.sampler.seed = config.seed
-            logging.disable(logging.WARNING)
-        keys = [each.partition("=")[0] for each in swept if "," in each.partition("=")[2].strip("[]")]
-        keys += list(sweeper.get("params") or ())
-        try:
-            own = validated({"tracking": OmegaConf.to_container(config.tracking, resolve=True)}).tracking
-            tracking = Tracking(own.uri, own.experiment, own.run_name, own.tags)
-            tracking = replace(tracking, adopted_id=os.environ.get("MLFLOW_RUN_ID"))
-            run_id = sweeps.open_sweep(tracking, f"sweep over {', '.join(keys)}" if keys else "sweep")
-        except Exception as error:
-            raise _Refused(error) from error
-        state = {"run_id": run_id, "uri": own.uri, "experiment": own.experiment, "output": config.output}
-        Path(config.hydra.sweep.dir, _SWEEP).write_text(
-            json.dumps(state | {"keys": keys, "name": own.run_name})
-        )
-
-
-def _job(command: Sequence[str], composed: DictConfig) -> float:
-    """Run one study, and return its base score. No error leaves here: it would end the sweep."""
-    hydra = HydraConfig.get()
-    folder = Path(hydra.sweep.dir)
-    sweep = json.loads((folder / _SWEEP).read_text())
-    chosen = [each.lstrip("+") for each in hydra.overrides.task]
-    varied = [each for each in chosen if each.partition("=")[0] in [key.lstrip("+") for key in sweep["keys"]]]
-    label = redact(" ".join(varied or chosen).replace("'", "")) or "the study"
-    outcome: dict[str, Any] = {"label": label}
-    score = -math.inf
-    try:
-        with printing.quiet_libraries():
-            config = typed(composed)
-            name = config.tracking.run_name if config.tracking.run_name != sweep["name"] else None
-            own = TrackingConfig(
-                sweep["uri"], sweep["experiment"], config.tracking.models, name, config.tracking.tags
-            )
-            alone = [word for word in command if word.lstrip("+").partition("=")[0] not in sweep["keys"]]
-            said = printing.command_line([*alone, *varied])
-            invocation = requests.Invocation(said, sweep_id=sweep["run_id"], label=label)
-            study = requests.study(replace(config, tracking=own, output=None), invocation)
-        metric, score = study.scores.loc[0, ["metric", "base_score"]]
-        outcome |= {"run_id": study.run_id, "complete": study.complete}
-        printing.say(f"{label}: {metric} {score:.4g}")
-    except Exception as error:
-        known = isinstance(error, InputError | StoppedError)
-        outcome |= {
-            "error": redact(str(error) if known else one_line(error)),
-            "input": isinstance(error, InputError),
-        }
-    (folder / f"{hydra.job.num:06}.outcome").write_text(json.dumps(outcome))
-    return float(score)
-
-
-def run_sweep(
-    arguments: Sequence[str], folder: Path | None, own: Mapping[str, Any], words: Sequence[str]
-) -> int:
+def run_sweep(arguments: Sequence[str], own: Own, words: Sequence[str]) -> int:
     """Run every job, then compare. `words` is the command line as typed."""
-    single = [
-        word
-        for word in words
-        if word not in ("-m", "--multirun") and not word.lstrip("+").startswith("hydra")
-    ]
     with tempfile.TemporaryDirectory(prefix="featimp-") as scratch:
-        state = Path(scratch, _SWEEP)
-        try:
-            with hydra_for(arguments, True, folder, own) as (hydra, overrides):
-                hydra.multirun(TOP, partial(_job, single), [*overrides, f"hydra.sweep.dir={scratch!r}"])
-        except _Refused as refused:
-            raise refused.args[0] from None
-        except BaseException as error:
-            if state.exists():
-                sweep = json.loads(state.read_text())
-                if isinstance(error, Exception):
-                    sweeps.close_sweep(sweep["uri"], sweep["run_id"], [("the sweep", one_line(error))], None)
-                else:
-                    sweeps.kill_sweep(sweep["uri"], sweep["run_id"])
-            raise
-        sweep = json.loads(state.read_text())
-        outcomes = [json.loads(file.read_text()) for file in sorted(Path(scratch).glob("*.outcome"))]
-    failures = [(each["label"], each["error"]) for each in outcomes if "error" in each]
-    found = sweeps.close_sweep(sweep["uri"], sweep["run_id"], failures, printing.command_line(words))
-    if found is None:
-        raise (InputError if outcomes[0]["input"] else StoppedError)(failures[0][1])
-    printing.present(found, sweep["uri"], sweep["output"])
-    return 0 if all(each.get("complete") for each in outcomes) else 1
+        # Hydra's own files go there too, unless the user names a folder for them.
+        values = plain(OmegaConf.merge({"hydra": {"sweep": {"dir": scratch}}}, own.values))
+        with hydra_for(arguments, True, replace(own, values=values)) as (hydra, overrides):
+            composed = hydra.compose_config(TOP, overrides, RunMode.MULTIRUN)
+            swept, config = _swept(composed), _own_settings(composed)
+            printing.check_output(config.output)
+            optimising = _prepare_optuna(composed)
+            apart = {*swept, "-m", "--multirun", "output", "tracking.run_name"}
+            fixed = [
+                word for word in words if key_of(word) not in apart and not key_of(word).startswith("hydra")
+            ]
+            fixed += ["hydra.mode=RUN"] if wants_sweep(fixed, own) else []
+            tracking = requests.tracking_of(config.tracking, requests.Invocation())
+            with sweeps.opened(tracking, f"sweep over {', '.join(swept)}" if swept else "sweep") as sweep:
+                jobs = Jobs(sweep.run_id, config.tracking, swept, tuple(fixed), optimising, Path(scratch))
+                _launch(hydra, composed, jobs)
+                outcomes = jobs.outcomes()
+                if not any(each.metric for each in outcomes):
+                    raise _all_failed(outcomes)
+                failures = [(each.label, each.error) for each in outcomes if each.error]
+                found = sweep.close(failures, printing.command_line(words))
+    printing.present(found, config.tracking.uri, config.output)
+    if optimising:
+        best = max(outcomes, key=lambda each: each.score)
+        printing.write(f"Best trial:   {printing.printable(best.label)} ({best.metric} {best.score:.4g})\n")
+    return 0 if all(each.complete for each in outcomes) else 1
+
+
+def _swept(composed: DictConfig) -> tuple[str, ...]:
+    """The keys that differ between jobs. `hydra.sweeper.params` is read as a command line would be."""
+    sweeper = composed.hydra.sweeper
+    params = plain(sweeper.params, resolve=True) if sweeper.get("params") else {}
+    listed, mappings = for_hydra([f"{key}={value}" for key, value in params.items()], True)
+    if params:
+        sweeper.params = dict(word.split("=", 1) for word in listed)
+    parsed = OverridesParser.create().parse_overrides([*listed, *composed.hydra.overrides.task])
+    last = {each.key_or_group: each.is_sweep_override() for each in parsed}
+    swept = tuple(key for key, varies in last.items() if varies)
+    fixed = [f"{section}.{name}" for section in mappings for name in mappings[section]]
+    if refused := [*fixed, *(key for key in swept if key in _OF_THE_SWEEP)]:
+        raise InputError(f"{refused[0]} cannot differ between the studies of a sweep. Give it one value.")
+    return swept
+
+
+def _own_settings(composed: DictConfig) -> Config:
+    """The sweep's own store, labels and output. A name or a tag that interpolates belongs to each study."""
+    HydraConfig.instance().set_config(composed)
+    OmegaConf.set_readonly(composed.hydra, False)
+    given = composed.tracking
+    tracking = {
+        "uri": given.uri,
+        "experiment": given.experiment,
+        "run_name": None if OmegaConf.is_interpolation(given, "run_name") else given.run_name,
+        "tags": {
+            key: given.tags[key] for key in given.tags if not OmegaConf.is_interpolation(given.tags, key)
+        },
+    }
+    return validated({"tracking": tracking, "output": composed.output})
+
+
+def _prepare_optuna(composed: DictConfig) -> bool:
+    """Say whether the sweeper is Optuna's, and if so make it quiet, repeatable and after high scores."""
+    sweeper = composed.hydra.sweeper
+    if "optuna" not in sweeper._target_:
+        return False
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sweeper.direction = "maximize"
+    if sweeper.sampler.get("seed", 0) is None:
+        sweeper.sampler.seed = composed.seed
+    return True
+
+
+def _launch(hydra: Hydra, composed: DictConfig, jobs: Jobs) -> None:
+    """What `Hydra.multirun` does, on a config that is already composed."""
+    callbacks = Callbacks(composed)
+    callbacks.on_multirun_start(config=composed, config_name=TOP)
+    context = HydraContext(config_loader=hydra.config_loader, callbacks=callbacks)
+    sweeper = Plugins.instance().instantiate_sweeper(
+        config=composed, hydra_context=context, task_function=jobs
+    )
+    sweeper.sweep(arguments=plain(composed.hydra.overrides.task))
+    callbacks.on_multirun_end(config=composed, config_name=TOP)
+
+
+def _all_failed(outcomes: Sequence[Outcome]) -> Exception:
+    if not outcomes:
+        return InputError("the sweep has no jobs. Give it a range that is not empty.")
+    kind = InputError if all(each.bad_input for each in outcomes) else StoppedError
+    if len({each.error for each in outcomes}) == 1:
+        return kind(outcomes[0].error)
+    return kind(f"all {len(outcomes)} jobs failed. The first, {outcomes[0].label}: {outcomes[0].error}")

@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models.presets import PRESETS, build_preset
-from featimp_mlflow.models.recipes import SampleSDScaler
+from featimp_mlflow.models.steps import SampleSDScaler
 from featimp_mlflow.tracking.models import link_model, load_logged, log_model
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
