@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featimp_mlflow.api.arguments import classifies
 from featimp_mlflow.api.functions import eliminate
+from featimp_mlflow.engines.estimators import prepared
 
 
 class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -57,6 +58,7 @@ class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, **fit_params: Any) -> "AblationSelector":
         """Run the elimination. `sample_weight` may be given as a fit parameter."""
+        model = prepared(self.estimator, 0)
         if hasattr(X, "columns") or (hasattr(X, "shape") and hasattr(self.estimator, "steps")):
             # The estimator may need a frame's names and types, and a Pipeline may take text.
             validate_data(self, X, y, skip_check_array=True)
@@ -66,7 +68,7 @@ class AblationSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             X, y = validate_data(
                 self, X, y, accept_sparse="csr", ensure_all_finite=finite, ensure_min_samples=2
             )
-        if classifies(self.estimator, y):
+        if classifies(model, y):
             check_classification_targets(y)
         options = self.get_params(deep=False)
         found = eliminate(

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from featimp_mlflow.api.request import Plan
 from featimp_mlflow.core import elimination
 from featimp_mlflow.core.base import FoldBase, own_scores
 from featimp_mlflow.core.inputs import narrowed
 from featimp_mlflow.core.metrics import Metric, on_other_folds
-from featimp_mlflow.core.problem import Columns, Problem
+from featimp_mlflow.core.names import some_names
+from featimp_mlflow.core.problem import Columns, Problem, Table
 from featimp_mlflow.core.records import (
     AblationRecord,
     ClosingRecord,
@@ -30,25 +29,20 @@ from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.execution.runner import Runner
 
 
-def _runner(
-    plan: Plan, problem: Problem, metrics: Sequence[Metric], left: Sequence[str], engine: str
-) -> Runner:
-    """A runner of the model that has only these features."""
-    model = plan.model
-    if len(left) < len(problem.features):
-        keep = np.flatnonzero(np.isin(problem.features, left)).tolist()
-        model, problem = restrict(model, plan.problem.X, keep), narrowed(problem, keep)
-    return Runner(model, problem, metrics, engine, plan.request.compute)
-
-
 class Walk:
     """The model on the features that are left, and its base."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, known: Table | None = None) -> None:
+        """`known` has the training rows alone, for a plan whose table also holds the test rows."""
         self._plan, self._features = plan, plan.problem.features
+        self._known = plan.problem.X if known is None else known
         self._gone: Columns = ()
-        self.runner = _runner(plan, plan.problem, plan.metrics, self._features, plan.request.engine)
+        self.runner = self._runner(plan.model, plan.problem)
         self.bases: list[FoldBase] = []
+
+    def _runner(self, model: Any, problem: Problem) -> Runner:
+        request = self._plan.request
+        return Runner(model, problem, self._plan.metrics, request.engine, request.compute)
 
     def __enter__(self) -> "Walk":
         return self
@@ -58,15 +52,27 @@ class Walk:
 
     def go_to(self, left: Sequence[str]) -> dict[str, FoldScores]:
         """Really remove every other feature, and score what is left."""
-        plan, kept = self._plan, set(left)
-        if self.runner.engine.carries:
-            leaving = (column for column, name in enumerate(self._features) if name not in kept)
-            self._gone = tuple(dict.fromkeys([*self._gone, *leaving]))
-        elif len(left) < len(self._features):
-            self.runner.close()
-            self._features = tuple(left)
-            self.runner = _runner(plan, plan.problem, plan.metrics, left, plan.request.engine)
-        self.bases = self.runner.base(self._gone)
+        problem, kept = self._plan.problem, set(left)
+        try:
+            if self.runner.engine.carries:
+                leaving = (column for column, name in enumerate(self._features) if name not in kept)
+                self._gone = tuple(dict.fromkeys([*self._gone, *leaving]))
+            elif len(left) < len(self._features):
+                self.runner.close()
+                self._features = tuple(left)
+                keep = [column for column, name in enumerate(problem.features) if name in kept]
+                self.runner = self._runner(
+                    restrict(self._plan.model, self._known, keep), narrowed(problem, keep)
+                )
+            self.bases = self.runner.base(self._gone)
+        except InputError as error:
+            if len(left) == len(problem.features):
+                raise
+            raise InputError(
+                f"the model or a scorer failed with only {some_names(left)} left "
+                f"({one_line(error.__cause__ or error)}). Protect what it needs with elimination.keep "
+                "(keep in Python)."
+            ) from error
         return own_scores(self.bases)
 
     def _ablate(
@@ -126,9 +132,12 @@ def hold(plan: Plan, problem: Problem, sampling: Sampling) -> HeldOut:
     return HeldOut(problem, sampling, metrics, full)
 
 
-def _score_once(plan: Plan, problem: Problem, metrics: Sequence[Metric], left: Sequence[str]) -> FoldBase:
-    with _runner(plan, problem, metrics, left, "refit") as runner:
-        return runner.base()[0]
+def _score_once(plan: Plan, problem: Problem, metrics: tuple[Metric, ...], left: Sequence[str]) -> FoldBase:
+    """The user's own model, not a shortcut, gives the final scores."""
+    final = replace(plan, request=replace(plan.request, engine="refit"), problem=problem, metrics=metrics)
+    with Walk(final, plan.problem.X) as walk:
+        walk.go_to(left)
+        return walk.bases[0]
 
 
 def score_held_out(

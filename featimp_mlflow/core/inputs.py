@@ -126,7 +126,9 @@ def labelled(X: Any, y: Any, weights: Any, classify: bool) -> Labelled:
     elif y.dtype.kind == "f" and not (np.isfinite(y) & (y == np.round(y))).all():
         raise InputError("the target is a quantity, and the model is a classifier. Use a regressor.")
     elif y.dtype == object and pd.api.types.infer_dtype(y) != "string":
-        raise InputError("the target mixes text with other values. Convert it, as with y.astype(str).")
+        raise InputError(
+            "the target's classes are neither all text nor all numbers. Convert them, as with y.astype(str)."
+        )
     if weights is not None:
         weights = _numbers(
             one_per_row(weights, X.shape[0], "sample_weight"), "sample_weight", "Give numbers."

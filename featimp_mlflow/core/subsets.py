@@ -13,14 +13,14 @@ GROUPS_KEY = "ablation.groups (feature_groups in Python)"
 
 def named_features(given: Any, features: Sequence[str], key: str) -> tuple[str, ...]:
     """Resolve a name, a glob or a list of those. An integer that is no name is a position."""
-    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    patterns = [
-        features[each]
-        if hasattr(each, "__index__") and str(each) not in features and 0 <= each < len(features)
-        else str(each)
-        for each in listed
-    ]
-    return tuple(match_names(patterns, features, key))
+
+    def pattern(each: Any) -> str:
+        text = str(each)
+        is_position = hasattr(each, "__index__") and text.isdigit() and text not in features
+        return features[each] if is_position and each < len(features) else text
+
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return tuple(match_names([pattern(each) for each in listed], features, key))
 
 
 def named_groups(groups: Any, features: Sequence[str]) -> list[Subset]:

@@ -61,7 +61,8 @@ class Job:
         needs = needs_of(metrics)
         if all(metric.response for metric in metrics):
             return fit.predict(subsets, needs, gone), None
-        fitted = fit.fitted(*subsets)
+        [subset] = subsets
+        fitted = fit.fitted((*gone, *subset))
         return respond(*fitted, needs, self.problem.classes) if needs else {}, fitted
 
 

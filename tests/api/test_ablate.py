@@ -227,7 +227,7 @@ BAD = [
     ({"model": Ridge(alpha=-1)}, "alpha"),
     ({"model": LogisticRegression()}, "quantity"),
     ({"model": LogisticRegression(), "y": np.zeros(120)}, "one class"),
-    ({"model": LogisticRegression(), "y": [1, "a"] * 60}, "mixes text"),
+    ({"model": LogisticRegression(), "y": [1, "a"] * 60}, "neither all text"),
     ({"model": tight(), "y": Y > 0, "positive_class": "maybe"}, "maybe"),
     ({"model": tight(), "y": Y > 0, "odds": {"fit": "mdoel"}}, "mdoel"),
     ({"model": tight(), "y": Y > 0, "odds": {"reference": {"z": 1}}}, "'z'"),

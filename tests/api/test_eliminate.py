@@ -27,6 +27,7 @@ pytestmark = pytest.mark.usefixtures("silence")
     [
         (Ridge(), "regression", "r2"),
         (Ridge(), "regression", "neg_median_absolute_error"),
+        (Ridge(), "regression", lambda model, X, y: model.score(X, y)),
         (tight(), "binary", "accuracy"),
         (tight(), "binary", "roc_auc"),
         (tight(), "multiclass", "neg_log_loss"),
@@ -61,6 +62,19 @@ def test_a_forest_really_loses_its_columns(engine):
     assert found.path["score"].iloc[-1] == approx(
         loop_score(forest, X[found.selected], y, FOLDS.split(X), "r2")
     )
+
+
+def test_a_scorer_may_read_a_column_that_was_eliminated():
+    def costly(model, X, y):
+        return -np.average((model.predict(X) - y) ** 2, weights=X["d"].abs())
+
+    X, y = table(rows=300)
+    found = eliminate(Ridge(), X[:200], y[:200], 3, scoring=costly, test=(X[200:], y[200:]))
+    errors = Ridge().fit(X[:200][found.selected], y[:200]).predict(X[200:][found.selected]) - y[200:]
+    assert found.selected == ["a", "b", "c"]
+    assert found.test["selected"].item() == approx(-np.average(errors**2, weights=X["d"][200:].abs()))
+    with pytest.raises(InputError, match="keep"):
+        eliminate(RandomForestRegressor(3), X, y, 2, scoring=costly, cv=2)
 
 
 def test_a_model_that_counts_its_columns_is_eliminated_too():
