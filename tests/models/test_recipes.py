@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,12 +22,12 @@ from xgboost import XGBRegressor
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models.presets import build_preset
 from featimp_mlflow.models.recipes import (
-    SampleSDScaler,
     holds_rows,
     model_name,
     with_log_target,
     with_preprocessing,
 )
+from featimp_mlflow.models.steps import SampleSDScaler
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,7 +47,8 @@ def test_unscaled_svc_on_digits_gets_355_of_360():
 def test_sample_sd_scaler_gives_the_reference_iris_coefficients():
     X, y = (part[:100] for part in load_iris(return_X_y=True))
     X[[34, 37]] = 4.9, 3.1, 1.5, 0.1  # as in the older UCI copy
-    model = make_pipeline(SampleSDScaler(), LogisticRegression(solver="liblinear")).fit(X, y)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # liblinear is being retired
+        model = make_pipeline(SampleSDScaler(), LogisticRegression(solver="liblinear")).fit(X, y)
     np.testing.assert_allclose(model[-1].coef_[0], [0.444753, -1.371312, 1.544792, 1.590001], atol=1e-6)
     assert model[-1].intercept_[0] == pytest.approx(-0.102763, abs=1e-6)
     assert model.predict_proba(X)[-1, 1] == pytest.approx(0.978219, abs=1e-6)
