@@ -22,9 +22,10 @@ from featimp_mlflow.odds.inputs import (
     too_large,
 )
 from featimp_mlflow.odds.likelihood import Likelihood
-from featimp_mlflow.odds.newton import firth_estimate, maximum_likelihood
+from featimp_mlflow.odds.newton import Separation, firth_estimate, maximum_likelihood
 from featimp_mlflow.odds.profile import profile
 from featimp_mlflow.odds.robust import are_counts, read_weights, sandwich
+from featimp_mlflow.odds.separation import separating_terms, separation_note
 from featimp_mlflow.odds.terms import odds_terms
 
 __all__ = ["OddsUnavailable", "check_odds_options", "fit_odds"]
@@ -101,10 +102,10 @@ def _fit(inputs: Inputs, weights: np.ndarray, units: np.ndarray | None, interval
     design = build_design(inputs, weights, weights if counted else np.ones(len(weights)))
 
     likelihood = Likelihood(design.matrix, inputs.codes, weights, firth=False)
-    top = maximum_likelihood(likelihood)
-    if top is None:
+    plain = maximum_likelihood(likelihood)
+    if isinstance(plain, Separation):
         likelihood = Likelihood(design.matrix, inputs.codes, weights, firth=True)
-        top = firth_estimate(likelihood)
+    top = firth_estimate(likelihood) if isinstance(plain, Separation) else plain
     if top is None:
         raise OddsUnavailable("The columns are too collinear for odds ratios; exclude the near-copies.")
 
@@ -119,12 +120,10 @@ def _fit(inputs: Inputs, weights: np.ndarray, units: np.ndarray | None, interval
     coef = contrasts @ top.beta
     se = _errors(contrasts, top.covariance)
     separated = np.zeros(len(coef), dtype=bool)
-    if likelihood.firth:
-        notes.append(
-            "The classes are separable, in full or in part, so a plain fit has no finite odds ratios. "
-            "Firth's penalty keeps them finite; trust their direction more than their size."
-        )
-        separated = _separated(design, inputs.codes)
+    if isinstance(plain, Separation):
+        separated = separating_terms(design, inputs.codes)
+        remedy = "Firth's penalty keeps them finite; trust their direction more than their size."
+        notes.append(separation_note(plain, design, inputs.codes, remedy))
 
     robust = units is not None or not counted
     freedom = np.inf
@@ -188,24 +187,6 @@ def _read_groups(groups: Any, n_rows: int, rows: np.ndarray) -> np.ndarray:
 
 def _errors(contrasts: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", contrasts @ covariance, contrasts).clip(np.finfo(float).tiny))
-
-
-def _separated(design: Design, codes: np.ndarray) -> np.ndarray:
-    """Return, for each coefficient, whether its term alone parts the outcome from the reference class."""
-    ends = np.array(
-        [
-            (own.min(axis=1), own.max(axis=1))
-            for own in (design.matrix[:, codes == k] for k in range(codes.max() + 1))
-        ]
-    )
-    low, high = ends[:, 0], ends[:, 1]
-    apart = (high[1:] <= low[0]) | (low[1:] >= high[0])
-    # The reference level has no term of its own, but shows as an empty cell for every other level.
-    is_level = np.array([level is not None for _, level, _ in design.names])
-    empty = ((design.fewest == 0) & is_level[:, None])[design.estimable].T
-    apart |= empty[1:] | empty[0]
-    apart[:, 0] = False
-    return apart.ravel()
 
 
 def _to_profile(likelihood: Likelihood, interval: str, separated: np.ndarray) -> np.ndarray:

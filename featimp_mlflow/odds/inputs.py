@@ -95,7 +95,7 @@ def read_inputs(
             found |= {name: new for name, new in read(rows).items() if isinstance(found[name], Column)}
 
     codes, labels = pd.factorize(target[rows], sort=True)
-    order = _class_order(labels.tolist(), positive_class, reference_class)
+    order = _class_order(labels.tolist(), np.bincount(codes), positive_class, reference_class)
     columns = tuple(column for column in found.values() if isinstance(column, Column))
     if not columns:
         raise OddsUnavailable("Odds ratios need a column of numbers, dates or categories, and there is none.")
@@ -177,13 +177,18 @@ def _check_target(target: np.ndarray) -> None:
         )
 
 
-def _class_order(labels: list[Any], positive_class: object, reference_class: object) -> list[int]:
+def _class_order(
+    labels: list[Any], counts: np.ndarray, positive_class: object, reference_class: object
+) -> list[int]:
     if len(labels) > 2 and positive_class is not None:
         raise InputError(
             f"The positive class is {positive_class!r}, but the target has {len(labels)} classes and only "
             "one of two can be positive. Leave it unset; reference_class sets the class to compare with."
         )
     first = 1 - positive_position(labels, positive_class) if len(labels) == 2 else 0
+    # Every ratio is against the reference class, so a rare one would make them all noise.
+    if len(labels) > 2 and counts[0] < min(30, counts.max() / 10):
+        first = int(counts.argmax())
     if reference_class is not None:
         wanted = find_label(reference_class, labels, "reference_class")
         if positive_class is not None and wanted != first:

@@ -27,11 +27,15 @@ from featimp_mlflow.odds.inputs import (
     too_large,
 )
 from featimp_mlflow.odds.likelihood import Likelihood
-from featimp_mlflow.odds.newton import maximum_likelihood
+from featimp_mlflow.odds.newton import Separation, maximum_likelihood
+from featimp_mlflow.odds.separation import separation_note
 from featimp_mlflow.odds.terms import odds_terms
 
 _WRAPPERS = (FrozenEstimator, FixedThresholdClassifier, TunedThresholdClassifierCV, RFE)
 _WAY_OUT = "Set odds.fit=auto for a logistic fit of its own."
+_KEPT_FINITE = (
+    "Only the model's penalty or early stop keeps them finite; trust their direction more than their size."
+)
 _CHECKED_ROWS = 2000
 
 
@@ -85,11 +89,11 @@ def model_odds(
         *inputs.notes,
         "These are the model's own coefficients, penalty included, so they have no interval.",
     ]
-    if not too_large(inputs) and _separable(design.matrix, inputs.codes):
-        notes.append(
-            "The classes are separable, in full or in part, so only the model's penalty or early stop "
-            "keeps these odds ratios finite; trust their direction more than their size."
-        )
+    if not too_large(inputs):
+        with threadpool_limits(1, "blas"):
+            plain = maximum_likelihood(Likelihood(design.matrix, inputs.codes, ones, firth=False))
+        if isinstance(plain, Separation):
+            notes.append(separation_note(plain, design, inputs.codes, _KEPT_FINITE))
     estimates = np.full((*coef.T.shape, 5), np.nan)
     estimates[..., 0] = coef.T
     terms = odds_terms(inputs, design, estimates, np.zeros(coef.T.shape, dtype=bool))
@@ -101,11 +105,6 @@ def model_odds(
         n_rows=len(inputs.rows),
         notes=tuple(notes),
     )
-
-
-def _separable(matrix: np.ndarray, codes: np.ndarray) -> bool:
-    with threadpool_limits(1, "blas"):
-        return maximum_likelihood(Likelihood(matrix, codes, np.ones(len(codes)), firth=False)) is None
 
 
 def _final(estimator: Any) -> Any:

@@ -1,6 +1,7 @@
 """Find the top of a likelihood, or find that it has none."""
 
 from collections import deque
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,26 +12,40 @@ _MAX_STEPS = 500
 _MEMORY = 12
 
 
-def maximum_likelihood(likelihood: Likelihood) -> Point | None:
-    """Return the unpenalised fit by Newton's method, or None when the classes are separable.
+@dataclass(frozen=True)
+class Separation:
+    """A likelihood that rises without end."""
+
+    ruled_out: np.ndarray
+    """For each class and row, whether the rise takes that class's probability to zero."""
+
+
+def maximum_likelihood(likelihood: Likelihood) -> Point | Separation:
+    """Return the unpenalised fit by Newton's method, unless the classes are separable.
 
     Classes are separable, in full or in part, when some direction raises a row's margin and lowers
     none (Albert and Anderson, Biometrika, 1984). Newton's steps then settle on such a direction,
     and otherwise they shrink to nothing.
     """
     point = likelihood.at(likelihood.start())
+    ruled_out = np.zeros((likelihood.n_classes, len(likelihood.weights)), dtype=bool)
     for _ in range(_MAX_NEWTON_STEPS):
         if point is None:
-            return None
+            break
         step = point.covariance @ point.gradient
         margins = likelihood.margins(step)
         low, high = margins.min(), margins.max()
         if max(high, -low) < 1e-8 or (max(high, -low) < 1e-3 and step @ point.gradient < 1e-16):
             return point
-        if low >= -1e-11 * high or _separates(likelihood, point.beta):
-            return None
+        leads = likelihood.margins(point.beta) > 1e-6
+        if leads.sum() == leads.size - leads.shape[1]:
+            return Separation(leads)
+        # The fit can turn singular before its steps settle. By then it has ruled these classes out.
+        ruled_out = point.probability < 1e-8
+        if low >= -1e-11 * high:
+            return Separation(margins > 1e-8 * high)
         point = _climb(likelihood, point, step)
-    return None
+    return Separation(ruled_out)
 
 
 def firth_estimate(likelihood: Likelihood) -> Point | None:
@@ -46,12 +61,6 @@ def firth_estimate(likelihood: Likelihood) -> Point | None:
     far = likelihood.at(5 * top.beta) if likelihood.matrix.size <= 100_000 else None
     other = top if far is None else maximise(likelihood, far, 1e-16)
     return other if other.value > top.value + 1e-6 else top
-
-
-def _separates(likelihood: Likelihood, beta: np.ndarray) -> bool:
-    """Return whether every row's own class leads all the others."""
-    margins = likelihood.margins(beta)
-    return bool((margins > 1e-6).sum() == margins.size - margins.shape[1])
 
 
 def maximise(likelihood: Likelihood, point: Point, tolerance: float, held: np.ndarray | None = None) -> Point:

@@ -178,6 +178,29 @@ def test_large_separated_table_profiles_only_the_separating_term():
     assert other.high - other.coef == pytest.approx(1.959964 * other.se)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_few_separated_rows_are_counted_and_their_term_named(classes):
+    X, y, _ = draw(classes=classes)
+    X.loc[np.flatnonzero(y == 0)[:11], "c"] = np.nan
+    (note,) = fit_odds(X, y).notes[-1:]
+    assert note.startswith("On 11 of 600 rows, a class is ruled out by c = (missing). ")
+    assert "separable" not in note
+
+
+def test_rows_that_only_a_combination_separates_are_counted():
+    X, y, _ = draw()
+    X["d"] = X.a + 0.5 * np.isin(np.arange(600), np.flatnonzero(y)[:7])
+    assert "On 7 of 600 rows, a class is ruled out by a combination of terms." in fit_odds(X, y).notes[-1]
+
+
+@pytest.mark.parametrize(("rows", "which"), [(100, "The classes"), (150, "Some of the classes")])
+def test_wholly_separable_classes_are_called_so_with_their_terms(rows, which):
+    X, y = datasets.load_iris(return_X_y=True, as_frame=True)
+    note = fit_odds(X[:rows], y[:rows]).notes[-1]
+    assert note.startswith(f"{which} are separable")
+    assert note.endswith(": petal length (cm), petal width (cm).")
+
+
 def test_aliased_and_constant_terms_stay_as_rows_and_change_nothing():
     X, y, _ = draw()
     record = fit_odds(X.assign(total=X.a + X.c, same=0.1, blank=np.nan), y)
@@ -187,3 +210,11 @@ def test_aliased_and_constant_terms_stay_as_rows_and_change_nothing():
         (None, "inestimable: constant"),
         (None, "inestimable: constant"),
     ]
+
+
+def test_a_rare_first_class_gives_way_to_the_commonest_as_reference():
+    X, _, _ = draw()
+    y = np.repeat([3, 4, 5], [10, 190, 400])
+    assert fit_odds(X, y).reference_class == "5"
+    assert fit_odds(X, y, reference_class=3).reference_class == "3"
+    assert fit_odds(X, np.repeat([3, 4, 5], [35, 165, 400])).reference_class == "3"

@@ -1,5 +1,7 @@
 """Reading the user's own logistic model."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,13 +40,15 @@ def test_iris_gives_the_reference_coefficients_and_says_that_it_is_separable():
     X.iloc[[34, 37]] = [4.9, 3.1, 1.5, 0.1]
     sd = X.std()
     model = make_pipeline(FunctionTransformer(lambda X: X / sd), LogisticRegression(solver="liblinear"))
-    record = model_odds(model.fit(X, y), X, y)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # liblinear is being retired
+        model.fit(X, y)
+    record = model_odds(model, X, y)
     table = odds_table(record).set_index("feature").loc[[*X, "(intercept)"]]
     expected = [0.444753, -1.371312, 1.544792, 1.590001, -0.102763]
     assert list(np.log(table.odds_ratio_per_sd)) == pytest.approx(expected, abs=5e-7)
     assert list(table["rank"][:4]) == [4, 3, 2, 1]
     assert table[["se", "ci_low", "p_value"]].isna().all(axis=None)
-    assert "separable" in record.notes[-1]
+    assert record.notes[-1].startswith("The classes are separable")
 
 
 def test_scaling_imputing_and_encoding_are_undone(data):
@@ -66,7 +70,7 @@ def test_scaling_imputing_and_encoding_are_undone(data):
 def test_copied_columns_keep_the_models_own_coefficients_through_a_search_on_an_array(data):
     X, y = data
     X = X[["age"]].assign(copy=X.age)
-    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2).fit(X.to_numpy(), y)
+    search = GridSearchCV(LogisticRegression(), {"fit_intercept": [False, True]}, cv=2).fit(X.to_numpy(), y)
     best = search.best_estimator_
     record = model_odds(search, X, y, positive_class="no")
     assert coefs(record) == pytest.approx(-np.append(best.intercept_, best.coef_))
