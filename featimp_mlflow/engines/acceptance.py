@@ -1,6 +1,8 @@
 """Checks that decide whether a shortcut engine may stand in for an estimator."""
 
+import warnings
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from featimp_mlflow.core.problem import Table
 from featimp_mlflow.engines.chunks import dense, row_chunks
 from featimp_mlflow.engines.estimators import quiet
-from featimp_mlflow.engines.interface import Design
-
-FAILS = "the estimator's own fit fails"
+from featimp_mlflow.engines.interface import Design, Shortcut, Solver
 
 
 def unknown_parameter(estimator: Any, known: Collection[str]) -> str | None:
@@ -73,12 +73,19 @@ def own_fit(estimator: Any, X: Table, y: np.ndarray, weights: np.ndarray | None)
         return model.fit(X, y, sample_weight=weights)
 
 
-def own_base(estimator: Any, design: Design) -> Any:
-    """Return the user's estimator fitted on the design, or None: a refit then reports its error."""
-    try:
-        return own_fit(estimator, design.X_train, design.y_train, design.weights)
-    except (TypeError, ValueError):
-        return None
+def checked_solver(shortcut: Shortcut, estimator: Any, design: Design) -> tuple[Solver, str | None]:
+    """Return the shortcut's solver, and how it disagrees with the estimator's own fit if it does.
+
+    The two run side by side, since nothing else can start until they agree.
+    """
+    # This fit only checks. If it stops short and so disagrees, the refits that follow warn for themselves.
+    with quiet(), warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(1) as pool:
+        solving = pool.submit(shortcut.solver, estimator, design)
+        try:
+            model = own_fit(estimator, design.X_train, design.y_train, design.weights)
+        except (TypeError, ValueError):  # a refit then reports the error
+            return solving.result(), "the estimator's own fit fails"
+        return solving.result(), shortcut.disagreement(solving.result(), model, design)
 
 
 def probe_rows(design: Design, most: int = 1000) -> np.ndarray:

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from featimp_mlflow.core.problem import Columns, Predictions, Problem, Response, Table
+from featimp_mlflow.engines.acceptance import checked_solver
 from featimp_mlflow.engines.anatomy import kind
 from featimp_mlflow.engines.estimators import final_estimator, quiet
 from featimp_mlflow.engines.interface import Shortcut
@@ -143,8 +144,12 @@ def _attempt(
             "the model's input is not all numbers" if design is None else shortcut.refusal(estimator, design)
         )
         if design is not None and objection is None:
-            solver = shortcut.solver(estimator, design)
-            objection = shortcut.disagreement(solver, estimator, design) if verify else None
+            if verify and family != "forest":
+                solver, objection = checked_solver(shortcut, estimator, design)
+            else:
+                solver = shortcut.solver(estimator, design)
+                # A forest's solver starts from the estimator's own fit, so it needs no second one.
+                objection = shortcut.disagreement(solver, None, design) if verify else None
             if objection is None:
                 return Solved(recipe, problem, fold, data.layout, solver), None
     return Refit(recipe, problem, fold, fit_head(recipe, problem, fold) if data.lean else data), objection

@@ -25,7 +25,7 @@ _PARAMETERS = frozenset(
         *_UNCOVERED,
         *("n_estimators", "criterion", "max_features", "max_depth", "min_impurity_decrease"),
         *("min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
-        *("bootstrap", "max_samples", "class_weight"),
+        *("bootstrap", "max_samples", "class_weight", "categorical_features"),
         *("oob_score", "n_jobs", "random_state", "verbose", "warm_start"),
     }
 )
@@ -42,6 +42,8 @@ def refusal(estimator: Any, design: Design) -> str | None:
     for name, default in _UNCOVERED.items():
         if not np.array_equal(getattr(estimator, name), default):
             return f"{name} is set, so a change in one branch of a tree can change the others"
+    if getattr(estimator, "categorical_features", None) is not None:
+        return "categorical_features is set, and it regrows only splits on a threshold"
     if np.ndim(design.y_train) != 1:
         return "the target has several columns"
     if design.weights is not None and (design.weights < 0).any():
@@ -58,7 +60,7 @@ def solver(estimator: Any, design: Design) -> "ForestSolver":
     return ForestSolver(forest, design)
 
 
-def disagreement(solver: "ForestSolver", estimator: Any, design: Design) -> str | None:
+def disagreement(solver: "ForestSolver", model: Any, design: Design) -> str | None:
     """Check the rows and weights that regrowing starts from; the base is the estimator's own fit."""
     return None if solver.faithful else "the rows or weights of the forest's trees could not be recovered"
 
@@ -67,13 +69,13 @@ class ForestSolver:
     """One fold's forest, kept as the rows that reach each node."""
 
     def __init__(self, forest: Any, design: Design) -> None:
-        X_train, X_test = _dense(design.X_train), _dense(design.X_test)
+        X_train, X_test = (X.astype(np.float32) for X in (design.X_train, design.X_test))  # as trees see them
         self._classifies = is_classifier(forest)
         if self._classifies:
             y, self._base = np.searchsorted(forest.classes_, design.y_train), forest.predict_proba(X_test)
         else:
             y, self._base = design.y_train, forest.predict(X_test)[:, None]
-        self._data = encode(X_train, X_test, y)
+        self._data = encode(_by_column(X_train), _by_column(X_test), y)
         self._key = (design.seed, design.fold)
         self._used = np.zeros(X_train.shape[1], bool)
         self._trees: list[tuple[Rules, Tree]] = []
@@ -117,9 +119,8 @@ class ForestSolver:
         return sums / len(self._trees)
 
 
-def _dense(X: Table) -> np.ndarray:
-    """Trees see float32 values."""
-    return X.astype(np.float32).toarray() if sparse.issparse(X) else np.asarray(X, np.float32)
+def _by_column(X: Table) -> np.ndarray:
+    return X.toarray(order="F") if sparse.issparse(X) else X
 
 
 def _tree_weights(forest: Any, design: Design) -> Iterator[np.ndarray]:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from featimp_mlflow.core.problem import Table
+
 GAP = np.float32(1e-7)
 """scikit-learn never splits between values this close."""
 
@@ -23,6 +25,8 @@ class Data(NamedTuple):
     """The rows that hold the higher value, for every column with just two."""
     one_offsets: np.ndarray
     """Where each column starts in `ones`."""
+    bits: np.ndarray
+    """By row, a bit for each column, set where `ones` lists the row. A small node's bits stay in cache."""
     test: np.ndarray
     """The test values, by column and row."""
     y: np.ndarray
@@ -64,13 +68,15 @@ class Tree(NamedTuple):
 def encode(X_train: np.ndarray, X_test: np.ndarray, y: np.ndarray) -> Data:
     """Number the distinct values of each float32 column."""
     levels = np.empty(X_train.shape[::-1], np.uint32)
+    bits = np.zeros((len(y), X_train.shape[1] // 8 + 1), np.uint8)
     values, ones = [], []
-    for column, cells in enumerate(X_train.T.copy()):
+    for column, cells in enumerate(np.ascontiguousarray(X_train.T)):
         distinct = np.unique(cells)
-        levels[column] = np.searchsorted(distinct, cells)
         binary = len(distinct) == 2 and distinct[1] > distinct[0] + GAP
+        levels[column] = cells > distinct[0] if binary else np.searchsorted(distinct, cells)
         values.append(distinct)
-        ones.append(np.flatnonzero(levels[column] if binary else []))
+        ones.append(np.flatnonzero(cells > distinct[0] if binary else []))
+        bits[ones[-1], column >> 3] |= 1 << (column & 7)
     whole = np.arange(len(y) + 1)
     return Data(
         levels=levels,
@@ -78,6 +84,7 @@ def encode(X_train: np.ndarray, X_test: np.ndarray, y: np.ndarray) -> Data:
         offsets=np.cumsum([0, *map(len, values)]),
         ones=np.concatenate(ones).astype(np.uint32),
         one_offsets=np.cumsum([0, *map(len, ones)]),
+        bits=bits,
         test=X_test.T.copy(),
         y=y.astype(np.float64),
         logs=whole * np.log2(whole.clip(1)),
@@ -104,7 +111,7 @@ def read_rules(fitted: Any, weights: np.ndarray) -> Rules:
     )
 
 
-def compact(fitted: Any, X_train: np.ndarray, X_test: np.ndarray, weights: np.ndarray) -> Tree:
+def compact(fitted: Any, X_train: Table, X_test: Table, weights: np.ndarray) -> Tree:
     """Sort the rows by the leaf of `fitted`, a `tree_`, that they reach."""
     nodes = np.zeros((fitted.node_count + 1, 4), np.int32)
     nodes[:-1, 0], nodes[:-1, 1] = fitted.feature, fitted.compute_node_depths() - 1
@@ -116,7 +123,7 @@ def compact(fitted: Any, X_train: np.ndarray, X_test: np.ndarray, weights: np.nd
 
     in_bag, test_leaves = np.flatnonzero(weights), fitted.apply(X_test)
     train = by_leaf(in_bag, fitted.apply(X_train)[in_bag], nodes[:, 2])
-    test = by_leaf(np.arange(len(X_test)), test_leaves, nodes[:, 3])
+    test = by_leaf(np.arange(X_test.shape[0]), test_leaves, nodes[:, 3])
     return Tree(nodes, train, weights[train], test, fitted.value[test_leaves[test], 0])
 
 

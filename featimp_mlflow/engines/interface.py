@@ -57,5 +57,5 @@ class Shortcut(Protocol):
     def solver(self, estimator: Any, design: Design) -> Solver:
         """Fit the base. The estimator is seeded and unfitted, and is left so."""
 
-    def disagreement(self, solver: Any, estimator: Any, design: Design) -> str | None:
-        """Say in a clause how the base differs from the estimator's own fit, or return None."""
+    def disagreement(self, solver: Any, model: Any, design: Design) -> str | None:
+        """Say in a clause how the base differs from `model`, the estimator's own fit, or return None."""

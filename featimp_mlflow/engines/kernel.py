@@ -221,10 +221,8 @@ def solver(estimator: Any, design: Design) -> KernelSolver:
     return KernelSolver(clone(estimator), X, y[order], costs[order], classes, means, train.var(axis=0))
 
 
-def disagreement(solver: KernelSolver, estimator: Any, design: Design) -> str | None:
+def disagreement(solver: KernelSolver, model: Any, design: Design) -> str | None:
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
-    if (model := acceptance.own_base(estimator, design)) is None:
-        return acceptance.FAILS
     ours = solver.base.decisions
     if solver.classes:
         theirs = model.set_params(decision_function_shape="ovo").decision_function(design.X_test)
@@ -232,7 +230,7 @@ def disagreement(solver: KernelSolver, estimator: Any, design: Design) -> str | 
     else:
         theirs = model.predict(design.X_test)
     gap = np.abs(ours - theirs.reshape(ours.shape)).max()
-    if gap <= 20 * estimator.tol + 1e-5 * np.abs(ours).max():
+    if gap <= 20 * model.tol + 1e-5 * np.abs(ours).max():
         return None
     return f"the estimator's own decision values differ by up to {gap:.2g}"
 

@@ -155,10 +155,8 @@ def solver(estimator: Any, design: Design) -> LinearSolver:
     )
 
 
-def disagreement(solver: LinearSolver, estimator: Any, design: Design) -> str | None:
+def disagreement(solver: LinearSolver, model: Any, design: Design) -> str | None:
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
-    if (model := acceptance.own_base(estimator, design)) is None:
-        return acceptance.FAILS
     X = acceptance.probe_rows(design)
     ours = solver.values(solver.fit.coef.T[None], X)[0]
     theirs = X @ np.atleast_2d(model.coef_).T + model.intercept_

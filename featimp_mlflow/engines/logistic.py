@@ -19,7 +19,7 @@ BATCH = 128
 
 _KNOWN = {
     LogisticRegression: {
-        *("C", "class_weight", "dual", "fit_intercept", "intercept_scaling", "l1_ratio", "max_iter"),
+        *("C", "alpha", "class_weight", "dual", "fit_intercept", "intercept_scaling", "l1_ratio", "max_iter"),
         *("n_jobs", "penalty", "random_state", "solver", "tol", "verbose", "warm_start"),
     }
 }
@@ -129,7 +129,9 @@ def solver(estimator: Any, design: Design) -> LogisticSolver:
 
     penalty = np.full(X.shape[1] + 1, _strength(estimator))
     # liblinear's intercept is the penalised coefficient of a column that holds intercept_scaling.
-    penalty[-1] *= estimator.intercept_scaling**-2.0 if estimator.solver == "liblinear" else 0
+    penalty[-1] *= (
+        _setting(estimator, "intercept_scaling", 1) ** -2.0 if estimator.solver == "liblinear" else 0
+    )
     intercept = bool(estimator.fit_intercept)
     terms = np.append(informative_columns(X, intercept and not penalty[-1]), intercept)
     loss = LogLoss(X, codes, weights, penalty, len(classes))
@@ -137,12 +139,10 @@ def solver(estimator: Any, design: Design) -> LogisticSolver:
     return LogisticSolver(estimator, design, loss, np.arange(X.shape[1]), terms, base)
 
 
-def disagreement(solver: LogisticSolver, estimator: Any, design: Design) -> str | None:
+def disagreement(solver: LogisticSolver, model: Any, design: Design) -> str | None:
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
     if solver.base is None:
         return "no optimum was found, as when the classes are separable and little is penalised"
-    if (model := acceptance.own_base(estimator, design)) is None:
-        return acceptance.FAILS
     X = acceptance.probe_rows(design)
     ours = _responses(solver.loss.scores(solver.base.coef[None], X), frozenset({"predict_proba"}))
     gaps = np.abs(ours["predict_proba"][0] - model.predict_proba(X)).max(axis=1)
@@ -158,12 +158,19 @@ def disagreement(solver: LogisticSolver, estimator: Any, design: Design) -> str 
 
 def _strength(estimator: Any) -> float | None:
     """Return the L2 penalty's strength, or None for another kind of penalty."""
-    penalty = getattr(estimator, "penalty", "deprecated")
-    if penalty is None or np.inf == estimator.C:
+    # scikit-learn 1.10 has alpha, which is 1 / C, and reads C only where it is set.
+    C = _setting(estimator, "C", None)
+    strength = float(estimator.alpha if C is None else 1 / C)
+    penalty = _setting(estimator, "penalty", "elasticnet" if estimator.l1_ratio else "l2")
+    if penalty is None or not strength:
         return 0.0
-    if penalty == "l2" or (penalty == "deprecated" and not estimator.l1_ratio):
-        return 1 / estimator.C
-    return None
+    return strength if penalty == "l2" else None
+
+
+def _setting(estimator: Any, name: str, default: Any) -> Any:
+    """Return a parameter that scikit-learn is retiring, or the default where it is unset or gone."""
+    value = getattr(estimator, name, "deprecated")
+    return default if value == "deprecated" else value
 
 
 def _responses(scores: np.ndarray, needs: frozenset[Response]) -> Predictions:

@@ -8,8 +8,9 @@ from zlib import crc32
 import numpy as np
 from numba import int64, njit
 
-from featimp_mlflow.engines import forest_arrays, splits
+from featimp_mlflow.engines import forest_arrays, partition, splits
 from featimp_mlflow.engines.forest_arrays import GAP, Data, Rules, Tree
+from featimp_mlflow.engines.partition import part_test, part_train, peel
 from featimp_mlflow.engines.splits import (
     CONSTANT,
     EPSILON,
@@ -180,29 +181,6 @@ def _draw(
 
 
 @inlined
-def _partition(
-    data: Data, column: int, cut: np.ndarray, train: np.ndarray, test: np.ndarray
-) -> tuple[int, int]:
-    """Move the left child's training and test rows to the front, and count each."""
-    values = data.values[data.offsets[column] : data.offsets[column + 1]]
-    low, blanks_left = cut[0], cut[2] == 1
-    blank = len(values) - 1 if blanks_left and np.isnan(values[len(values) - 1]) else -1
-    levels, cells = data.levels[column], data.test[column]
-    trained = tested = 0
-    for i in range(len(train)):
-        row = train[i]
-        train[i], train[trained] = train[trained], row
-        trained += (levels[row] <= low) | (levels[row] == blank)
-    # Where the split parts blanks from the rest, the threshold is NaN and no value exceeds it.
-    threshold = np.float64(values[low]) / 2 + np.float64(values[cut[1]]) / 2
-    for i in range(len(test)):
-        row = test[i]
-        test[i], test[tested] = test[tested], row
-        tested += blanks_left if np.isnan(cells[row]) else not cells[row] > threshold
-    return trained, tested
-
-
-@inlined
 def _push(stack: np.ndarray, size: int, entry: tuple) -> int:
     """Queue a node, unless no test row reaches it."""
     for k in range(6):
@@ -215,12 +193,16 @@ def _grow(
     data: Data, rules: Rules, scratch: Scratch, growth: Growth, size: int, winner: int, sums: np.ndarray
 ) -> None:
     """Grow from the queued node, adding each leaf's value to the sums of its test rows."""
-    stack, fitted = growth.stack, True
+    stack, fitted, peeled = growth.stack, True, False
+    node = loaded = Node(0.0, 0.0, int64(0), 0.0)
     while size:
         size -= 1
         start, end, test_start, test_end, depth, constants = stack[size]
         train, test = growth.train[start:end], growth.test[test_start:test_end]
-        node = load_node(data, rules, scratch, train, growth.weights)
+        # Totals found by subtraction lose digits as they shrink, so they are summed afresh at half.
+        if not (peeled and 2 * node.impurity > loaded.impurity and 2 * node.weight > loaded.weight):
+            node = loaded = load_node(data, rules, scratch, train, growth.weights)
+            peeled = False
         column = -1
         if (
             depth < rules.max_depth
@@ -234,11 +216,20 @@ def _grow(
                 column, constants = _draw(data, rules, scratch, growth, train, node, constants)
         fitted = False
         if column < 0:
+            if peeled:
+                load_node(data, rules, scratch, train, growth.weights)
+                peeled = False
             for row in test:
                 for k in range(len(scratch.mean)):
                     sums[row, k] += scratch.mean[k]
             continue
-        trained, tested = _partition(data, column, scratch.cuts[column], train, test)
+        ones = data.ones[data.one_offsets[column] : data.one_offsets[column + 1]]
+        tested = part_test(data, column, scratch.cuts[column], test)
+        peeled = tested > 0 and 0 < len(ones) < len(train)
+        if peeled:
+            trained, node = peel(data, rules, scratch, train, node, ones)
+        else:
+            trained = part_train(data, column, scratch.cuts[column], train)
         middle, test_middle = start + trained, test_start + tested
         size = _push(stack, size, (middle, end, test_middle, test_end, depth + 1, constants))
         size = _push(stack, size, (start, middle, test_start, test_middle, depth + 1, constants))
@@ -294,7 +285,9 @@ def add_tree(
 
 
 # numba watches only this file for changes, so the cache's name stands for the others that it compiles in.
-add_tree.py_func.__qualname__ += str(crc32((getsource(forest_arrays) + getsource(splits)).encode()))
+add_tree.py_func.__qualname__ += str(
+    crc32("".join(map(getsource, (forest_arrays, partition, splits))).encode())
+)
 # This is `cache=True`, which raises where neither the package's folder nor the user's cache is writable.
 with suppress(RuntimeError):
     add_tree.enable_caching()

@@ -41,7 +41,7 @@ _NOT_ABOUT_COLUMNS = {
     *("class_weight", "priors", "class_prior", "hidden_layer_sizes", "alpha", "alphas", "Cs", "l1_ratio"),
     *("l1_ratios", "cv", "scoring", "refit", "score_func", "feature_range", "quantile_range", "dtype"),
     *("weights", "transformer_weights", "degree", "objective", "eval_metric", "random_state"),
-    *("feature_name_combiner", "missing_values", "inverse_func", "transformer"),
+    *("feature_name_combiner", "missing_values", "inverse_func", "transformer", "transform_input"),
 }
 _SHARES_OF_COLUMNS = ("max_features", "colsample_", "feature_fraction", "sub_feature")
 _LISTS_IN_WORDS = ("monoton", "interaction_constraints", "cat_", "categorical_column", "forced", "mc")

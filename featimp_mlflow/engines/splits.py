@@ -33,6 +33,8 @@ class Node(NamedTuple):
     """Summed over the rows, not averaged."""
     classes: int
     """How many classes the rows have, or 0 where one sum of residuals describes them."""
+    drift: float
+    """The mean of the stored residuals, which leaves zero when `peel` takes rows away."""
 
 
 class Scratch(NamedTuple):
@@ -86,6 +88,15 @@ def _xlogx(logs: np.ndarray, x: float) -> float:
 
 
 @inlined
+def class_node(data: Data, rules: Rules, scratch: Scratch, total: float, classes: int) -> Node:
+    """Return the node whose classes have the weights in `totals`."""
+    impurity = _xlogx(data.logs, total) if rules.entropy else total
+    for part in scratch.totals[:classes]:
+        impurity -= _xlogx(data.logs, part) if rules.entropy else part * part / total
+    return Node(total, impurity, classes, 0.0)
+
+
+@inlined
 def load_node(data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, weights: np.ndarray) -> Node:
     """Gather these rows' weights and targets for `best_gain`, and set the node's mean."""
     mean, weight, target = scratch.mean, scratch.rows[0], scratch.rows[1]
@@ -104,14 +115,11 @@ def load_node(data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, weig
             classes += mean[k] > 0
             mean[k] /= total
         if classes == 1:
-            return Node(total, 0.0, classes)
+            return Node(total, 0.0, classes, 0.0)
         for i in range(len(rows)):
             target[i] = scratch.slots[np.uint32(target[i])]
         if rules.entropy or classes > 2:
-            impurity = _xlogx(data.logs, total) if rules.entropy else total
-            for part in scratch.totals[:classes]:
-                impurity -= _xlogx(data.logs, part) if rules.entropy else part * part / total
-            return Node(total, impurity, classes)
+            return class_node(data, rules, scratch, total, classes)
     # Measured from one of its own rows, a pure node's residuals are exactly zero.
     origin, shift = target[0], 0.0
     for i in range(len(rows)):
@@ -124,7 +132,7 @@ def load_node(data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, weig
     if rules.scalar:
         mean[0] = 1 - (origin + shift)
         mean[len(mean) - 1] = origin + shift
-    return Node(total, impurity * min(len(mean), 2), int64(0))
+    return Node(total, impurity * min(len(mean), 2), int64(0), 0.0)
 
 
 @inlined
@@ -173,6 +181,7 @@ def _fill_bins(levels: np.ndarray, distinct: int, scalar: bool, scratch: Scratch
 @inlined
 def _variance_gain(scratch: Scratch, node: Node, weight: float, residual: float) -> float:
     scale = min(len(scratch.mean), 2) * node.weight / node.impurity
+    residual -= weight * node.drift
     return residual * residual * scale / (weight * (node.weight - weight))
 
 
@@ -199,15 +208,16 @@ def _binary_gain(
     data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, node: Node, column: int, ones: np.ndarray
 ) -> float:
     """A column of two values has one split, and a rare dummy's rows are fewer to visit than the node's."""
-    found, side, levels, size, count = scratch.found, scratch.side, data.levels[column], len(rows), 0
+    found, side, size, count = scratch.found, scratch.side, len(rows), 0
     if len(ones) < size:
         for row in ones:
-            found[count] = place = np.uint32(min(scratch.places[row], size - 1))
+            found[np.uint32(count)] = place = np.uint32(min(scratch.places[row], size - 1))
             count += rows[place] == row
     else:
+        byte, bit = np.uint32(column >> 3), column & 7
         for i in range(size):
-            found[count] = i
-            count += levels[rows[i]]
+            found[np.uint32(count)] = i
+            count += data.bits[rows[i], byte] >> bit & 1
     if count == 0 or count == size:
         return CONSTANT
     weight = residual = 0.0

@@ -1,5 +1,7 @@
 import pickle
 import tracemalloc
+import warnings
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,8 @@ from engines.studies import PREDICT, PROBA, by_hand, customers, labels, numbers,
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -16,6 +20,7 @@ from sklearn.svm import SVR
 
 from featimp_mlflow.engines import linear, pieces
 from featimp_mlflow.engines.recipe import cut, fit_head
+from featimp_mlflow.engines.shortcut import design_of
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models.presets import PRESETS, build_preset
 
@@ -59,6 +64,29 @@ def test_a_logistic_model_that_stops_short_is_refitted():
     assert engine.name == "refit"
     expected = by_hand(model, problem.X, problem, "predict_proba")
     assert_allclose(fit.predict([()], PROBA)["predict_proba"][0], expected)
+
+
+@pytest.mark.parametrize(("iterations", "name"), [(1, "refit"), (300, "logistic")])
+def test_only_a_fit_that_is_used_warns_that_it_did_not_converge(iterations, name):
+    problem = problem_of(X, labels(y))
+    model = LogisticRegression(solver="sag", tol=0, max_iter=iterations)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X[problem.folds[0].train], problem.y[problem.folds[0].train])
+    with warnings.catch_warnings(record=True) as caught:
+        engine, fit = started(model, problem, PROBA)
+        fit.predict([(), (1,)], PROBA)
+    assert engine.name == name
+    assert {each.category for each in caught} == ({ConvergenceWarning} if name == "refit" else set())
+
+
+@pytest.mark.parametrize("model", [Ridge(), LogisticRegression(), SVR(), RandomForestRegressor(2)], ids=str)
+def test_a_parameter_from_a_newer_scikit_learn_goes_to_refit(monkeypatch, model):
+    known = type(model).get_params
+    problem = problem_of(X, labels(y) if isinstance(model, LogisticRegression) else y)
+    design = design_of(fit_head(cut(model), problem, 0), 0, 0)
+    shortcut = import_module(f"featimp_mlflow.engines.{started(model, problem)[0].name}")
+    monkeypatch.setattr(type(model), "get_params", lambda self, deep=True: known(self, deep) | {"novel": 0})
+    assert "'novel'" in shortcut.refusal(model, design)
 
 
 def test_a_later_fold_that_the_shortcut_refuses_is_refitted(monkeypatch):

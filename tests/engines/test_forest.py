@@ -124,6 +124,29 @@ def test_rare_dummies_equal_a_refit():
     np.testing.assert_allclose(regrown(model, design, [block])[0], refitted(model, design, block), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("classes", "criterion"), [(0, "squared_error"), (2, "gini"), (3, "gini"), (3, "entropy")]
+)
+def test_long_chains_of_rare_dummies_among_quantities_equal_a_refit(classes, criterion):
+    rng = np.random.default_rng(1)
+    X = np.hstack([np.eye(25)[rng.integers(25, size=(2000, 2))].reshape(2000, 50), rng.random((2000, 1))])
+    y = X @ [*rng.exponential(size=50), 0.5] + 0.2 * rng.normal(size=2000)
+    y = y.argsort().argsort() * classes // 2000 if classes else y
+    limits = {"min_samples_split": 300, "min_samples_leaf": 10, "min_impurity_decrease": 0.002}
+    model = make_forest(classes, criterion=criterion, max_features=None, bootstrap=False, **limits)
+    design = Design(X[:1600], X[1600:], y[:1600], rng.uniform(0.5, 2, 1600), seed=0, fold=0)
+    block = np.arange(25)
+    np.testing.assert_allclose(regrown(model, design, [block])[0], refitted(model, design, block), atol=1e-9)
+
+
+def test_a_forest_that_splits_on_categories_is_refused():
+    model = make_forest()
+    if "categorical_features" not in model.get_params():
+        pytest.skip("this scikit-learn's forests have no categories")
+    for setting in ([3], "from_dtype"):
+        assert "categorical" in forest.refusal(model.set_params(categorical_features=setting), make_design())
+
+
 def test_values_that_scikit_learn_cannot_tell_apart_are_not_split():
     model, design = make_forest(max_depth=3, min_samples_leaf=20), make_design()
     scale = [1, 1e-6, 1, 1, 5e-8, 5e-8, 1]

@@ -12,6 +12,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC, SVR, NuSVC
 
 from featimp_mlflow.engines import kernel
+from featimp_mlflow.engines.acceptance import checked_solver
 from featimp_mlflow.engines.interface import Design
 
 TOL = 1e-5  # libsvm holds its kernel in single precision, and may stall on a smaller one.
@@ -21,7 +22,7 @@ gammas = st.sampled_from(["scale", "auto", 0.05])
 def check(estimator, design, drops=DROPS):
     assert kernel.refusal(estimator, design) is None
     solver = kernel.solver(estimator, design)
-    assert kernel.disagreement(solver, estimator, design) is None
+    assert checked_solver(kernel, estimator, design)[1] is None
     response = "decision_function" if solver.classes else "predict"
     assert_allclose(answers(solver, drops, response), refits(estimator, design, drops, response), atol=1e-3)
     if solver.classes:
@@ -96,7 +97,9 @@ def test_with_a_fixed_gamma_an_all_zero_column_gives_exactly_the_base():
 
 def test_a_solver_of_another_model_disagrees():
     design = make_design(classes=2)
-    assert "differ" in kernel.disagreement(kernel.solver(SVC(C=10), design), SVC(), design)
+    assert "differ" in kernel.disagreement(
+        kernel.solver(SVC(C=10), design), SVC().fit(design.X_train, design.y_train), design
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeClassifier
 
 from featimp_mlflow.engines import linear
+from featimp_mlflow.engines.acceptance import checked_solver
 
 
 def check(estimator, design, drops=DROPS, reference=None, response="predict"):
@@ -36,7 +37,7 @@ def test_least_squares_matches_refits_whatever_the_rank(seed, quirks, intercept)
 @given(seeds, quirks("duplicate", "wide"), st.sampled_from([Ridge(), LinearRegression()]))
 def test_scales_from_a_millionth_to_a_billion_match_refits(seed, quirks, estimator):
     design = make_design(seed, quirks | {"scales"})
-    assume(linear.disagreement(linear.solver(estimator, design), estimator, design) is None)
+    assume(checked_solver(linear, estimator, design)[1] is None)
     check(estimator, design)
 
 
@@ -66,7 +67,7 @@ def test_nearly_collinear_columns_match_refits():
 def test_a_sparse_design_matches_a_tightly_converged_refit():
     design = as_sparse(make_design(3, {"dummies", "weights"}))
     check(Ridge(), design, reference=Ridge(tol=1e-14))
-    assert linear.disagreement(linear.solver(Ridge(), design), Ridge(), design) is None
+    assert checked_solver(linear, Ridge(), design)[1] is None
 
 
 @pytest.mark.parametrize("estimator", [Ridge(), LinearRegression()])
@@ -104,7 +105,7 @@ def test_the_training_rows_are_neither_copied_nor_kept():
 
 def test_a_solver_that_stops_early_is_a_different_model():
     design, estimator = make_design(0, {"dummies"}), Ridge(solver="lsqr", max_iter=1)
-    assert "exact solution" in linear.disagreement(linear.solver(estimator, design), estimator, design)
+    assert "exact solution" in checked_solver(linear, estimator, design)[1]
 
 
 class MyRidge(Ridge):

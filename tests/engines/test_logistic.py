@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.preprocessing import scale
 
 from featimp_mlflow.engines import logistic, newton
+from featimp_mlflow.engines.acceptance import checked_solver
 
 
 def tight(estimator):
@@ -28,7 +29,7 @@ def check(estimator, design, drops=DROPS, response="decision_function"):
 
 
 def objection(estimator, design):
-    return logistic.disagreement(logistic.solver(estimator, design), estimator, design)
+    return checked_solver(logistic, estimator, design)[1]
 
 
 @settings(max_examples=40)
@@ -64,6 +65,10 @@ def test_each_response_has_scikit_learns_layout(classes, response):
         {"solver": "liblinear", "intercept_scaling": 0.2, "class_weight": "balanced"},
         {"solver": "liblinear", "fit_intercept": False},
         {"C": np.inf},
+        {"alpha": 0},
+        {"alpha": 30.0},
+        {"alpha": 30.0, "solver": "liblinear"},
+        {"C": np.inf, "l1_ratio": 0.5},
         {"penalty": None},
         {"penalty": "l2", "C": 0.1},
     ],
@@ -71,7 +76,7 @@ def test_each_response_has_scikit_learns_layout(classes, response):
 )
 def test_each_spelling_of_the_penalty_matches_refits(settings):
     if not settings.keys() <= LogisticRegression().get_params().keys():
-        pytest.skip("this scikit-learn has dropped the spelling")
+        pytest.skip("this scikit-learn lacks the spelling")
     check(LogisticRegression(**settings), make_design(2, {"constant", "weights"}, 2))
 
 

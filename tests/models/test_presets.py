@@ -6,13 +6,14 @@ import pytest
 from models.awkward import TASKS, awkward_table
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models.presets import PRESETS, build_preset
 
 pytestmark = pytest.mark.filterwarnings("error")
+HAS_ALPHA = "alpha" in LogisticRegression().get_params()
 
 QUICK = {
     "random_forest": {"n_estimators": 20, "random_state": 0},
@@ -101,8 +102,15 @@ def test_category_with_many_levels_is_capped(name, params, width):
         ("random_forest", "binary", {"max_dept": 3}, "Did you mean 'max_depth'"),
         ("random_forest", "binary", {"max_depth": -1}, "max_depth=-1.*range"),
         ("linear", "regression", {"C": 1}, "ridge, which takes alpha"),
-        ("linear", "binary", {"alpha": 1}, "takes C"),
-        ("linear", "binary", {"l1_ratio": 1}, "lbfgs"),
+        pytest.param(
+            "linear",
+            "binary",
+            {"alpha": 1},
+            "takes C",
+            marks=pytest.mark.skipif(HAS_ALPHA, reason="it is taken"),
+        ),
+        ("linear", "binary", {"alpha": 2, "C": 2}, "not both" if HAS_ALPHA else "takes C"),
+        ("linear", "binary", {"l1_ratio": 1, "solver": "lbfgs"}, "lbfgs"),
         ("linear", "multiclass", {"solver": "liblinear"}, "liblinear"),
         ("svm", "regression", {"kernel": "rfb"}, "kernel='rfb'.*'rbf'"),
         ("lightgbm", "binary", {"num_leafs": 3}, "Did you mean 'num_lea"),
@@ -121,7 +129,7 @@ def test_bad_hyperparameter_is_refused_with_the_way_out(name, task, params, mess
     [
         ("random_forest", {"max_depth": None, "max_features": 0.5}),
         ("gradient_boosting", {"interaction_cst": [[0, 1], [2]], "monotonic_cst": {"a": 1}}),
-        ("linear", {"class_weight": {"no": 1, "yes": 3}, "C": 10}),
+        ("linear", {"class_weight": {"no": 1, "yes": 3}, **({"alpha": 0.1} if HAS_ALPHA else {"C": 10})}),
         ("lightgbm", {"min_gain_to_split": 0.1, "monotone_constraints": [1, 0, 0]}),
         ("xgboost", {"monotone_constraints": [1, 0, 0], "n_estimators": 5}),
         ("xgboost", {"monotone_constraints": "(1,0,0)", "n_estimators": 5}),
