@@ -27,3 +27,13 @@ def redact(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [redact(each) for each in value]
     return _QUERY.sub(rf"\1{HIDDEN}", _USER.sub(f"{HIDDEN}@", value)) if isinstance(value, str) else value
+
+
+def holds_secret(value: Any) -> bool:
+    """Whether `redact` would hide anything."""
+    if isinstance(value, Mapping):
+        named = (each for key, each in value.items() if is_secret(key) and isinstance(each, str | int))
+        return any(named) or holds_secret(list(value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(holds_secret, value))
+    return isinstance(value, str) and redact(value) != value

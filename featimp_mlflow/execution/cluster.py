@@ -10,7 +10,7 @@ from typing import Any
 
 from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError, StoppedError, one_line
-from featimp_mlflow.execution.job import perform_apart
+from featimp_mlflow.execution.job import Narrowing, perform_apart
 from featimp_mlflow.execution.pools import WorkerDied
 from featimp_mlflow.execution.processes import delivered, pickled
 
@@ -40,12 +40,16 @@ def _unpacked(payload: bytes) -> _Parcel:
 
 def _task(*parcels: _Parcel) -> Any:
     (work, own), *shared = (parcel.value for parcel in parcels)
+    if isinstance(shared[0], Narrowing):
+        shared[0] = shared[0].of(shared.pop())
     return perform_apart(work, *shared, *own)
 
 
 @dataclass
 class _Shared:
     value: Any
+    whole: "_Shared | None" = None
+    """The job that a Narrowing is cut from."""
     future: Any = None
 
 
@@ -54,24 +58,28 @@ class Cluster:
 
     def __init__(self, address: str | None) -> None:
         self._own = address is not None
+        self._futures: set[Any] = set()
         try:
             self._client = (
                 distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 if address
                 else distributed.default_client()
             )
-            self._client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+            try:
+                self._client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+            except BaseException:
+                self.close(interrupted=True)
+                raise
         except (OSError, ValueError) as error:
             raise InputError(
                 f"no Dask scheduler with a worker answers at {redact(address)} ({redact(one_line(error))}). "
                 "Start `dask scheduler` and `dask worker ADDRESS`, and set compute.address=ADDRESS."
             ) from error
         self._seen = time.monotonic()
-        self._futures: set[Any] = set()
         self.check()
 
-    def share(self, value: Any) -> _Shared:
-        return _Shared(value)
+    def share(self, value: Any, whole: _Shared | None = None) -> _Shared:
+        return _Shared(value, whole)
 
     def _scattered(self, shared: _Shared) -> Any:
         # Again when every worker that held it is gone.
@@ -84,8 +92,9 @@ class Cluster:
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Any:
         own = [each for each in arguments if not isinstance(each, _Shared)]
+        needed = [each for each in arguments if isinstance(each, _Shared)]
         try:
-            shared = [self._scattered(each) for each in arguments if isinstance(each, _Shared)]
+            shared = [self._scattered(each) for each in (*needed, needed[0].whole) if each]
             future = self._client.submit(
                 _task, _Parcel((work, own)), *shared, key=f"featimp-{uuid.uuid4().hex}"
             )

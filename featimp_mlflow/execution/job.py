@@ -12,6 +12,7 @@ import sklearn
 from threadpoolctl import ThreadpoolController
 
 from featimp_mlflow.core.base import FoldBase
+from featimp_mlflow.core.inputs import narrowed
 from featimp_mlflow.core.metrics import Metric
 from featimp_mlflow.core.problem import Columns, Predictions, Problem, Response, Table
 from featimp_mlflow.core.scoring import FoldScorer, Measures, Paired
@@ -64,6 +65,19 @@ class Job:
         [subset] = subsets
         fitted = fit.fitted((*gone, *subset))
         return respond(*fitted, needs, self.problem.classes) if needs else {}, fitted
+
+
+class Narrowing:
+    """Stands for a job on some columns of a table that the workers already hold."""
+
+    def __init__(self, keep: list[int], job: Job) -> None:
+        self._keep, self._settings = keep, (job.engine, job.keeps_folds, job.config)
+        self._job: Job | None = None
+
+    def of(self, whole: Job) -> Job:
+        """The job, made once in each worker."""
+        self._job = self._job or Job(narrowed(whole.problem, self._keep), *self._settings)
+        return self._job
 
 
 def perform(work: Callable[..., Any], job: Job, *arguments: Any) -> Any:

@@ -10,6 +10,7 @@ import sklearn
 from scipy import sparse
 
 from featimp_mlflow.core.base import FoldBase, fold_scores
+from featimp_mlflow.core.inputs import narrowed
 from featimp_mlflow.core.metrics import Metric
 from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import Columns, Problem, Table
@@ -19,7 +20,15 @@ from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.engines.choice import choose_engine
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution import processes
-from featimp_mlflow.execution.job import Job, Reference, fit_base, fit_subsets, needs_of, on_problem
+from featimp_mlflow.execution.job import (
+    Job,
+    Narrowing,
+    Reference,
+    fit_base,
+    fit_subsets,
+    needs_of,
+    on_problem,
+)
 from featimp_mlflow.execution.pools import Compute, Pool, Threads
 from featimp_mlflow.execution.tasks import Task, run_tasks
 
@@ -52,15 +61,33 @@ class Runner:
         self, model: Any, problem: Problem, metrics: Sequence[Metric], engine: str, compute: Compute
     ) -> None:
         self._compute, self._metrics, self._seconds = compute, tuple(metrics), 0.0
+        self._problem, self._asked = problem, engine
         self._pools: list[Pool] = []
+        self._cluster = None
         if compute.on_dask:
             from featimp_mlflow.execution.cluster import Cluster
 
-            self._pools.append(Cluster(compute.address))
+            self._cluster = Cluster(compute.address)
+            self._pools.append(self._cluster)
+        self._prepare(model, problem)
+        self._use(self._pools.pop() if self._cluster else self._local_pool())
+        self._whole = self._shared if self._cluster else None
+
+    def narrow(self, model: Any, keep: list[int]) -> None:
+        """Go on with a model of only these columns of the first problem, sending Dask no table again."""
+        if self._cluster is None:
+            self.close()
+        self._prepare(model, narrowed(self._problem, keep))
+        if self._cluster is None:
+            self._use(self._local_pool())
+        else:
+            self._shared = self._cluster.share(Narrowing(keep, self._job), self._whole)
+
+    def _prepare(self, model: Any, problem: Problem) -> None:
+        opaque = not all(metric.response for metric in self._metrics)
         try:
-            opaque = not all(metric.response for metric in metrics)
             self.engine, first = choose_engine(
-                model, problem, needs_of(metrics), engine=engine, needs_model=opaque
+                model, problem, needs_of(self._metrics), engine=self._asked, needs_model=opaque
             )
         except Exception as error:
             self.close(interrupted=True)
@@ -72,16 +99,12 @@ class Runner:
         self._job.fits[0] = first
         # Only a process can crash alone, so the user's own code never runs in a thread of the driver.
         self._trusted = not opaque and _is_library_code(model)
-        if self._pools:
-            self._use(self._pools.pop())
-        elif self.engine.threads or compute.in_process or self._is_small():
-            self._use(Threads(compute.workers))
-        else:
-            self._use(processes.Processes(compute.workers))
 
-    def _is_small(self) -> bool:
-        cells = _nbytes(self._job.problem.X) // 8
-        return self._trusted and cells < _SMALL_CELLS and not processes.is_warm(self._compute.workers)
+    def _local_pool(self) -> Pool:
+        workers, cells = self._compute.workers, _nbytes(self._job.problem.X) // 8
+        small = self._trusted and cells < _SMALL_CELLS and not processes.is_warm(workers)
+        threads = self.engine.threads or self._compute.in_process or small
+        return Threads(workers) if threads else processes.Processes(workers)
 
     def _use(self, pool: Pool) -> None:
         self._pools.append(pool)
