@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from featimp_mlflow.api import stored as summarizer
@@ -19,7 +17,7 @@ from featimp_mlflow.core.records import AblationRecord, FoldScores, Manifest, Ro
 from featimp_mlflow.core.subsets import columns_of
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.execution.runner import Chore
-from featimp_mlflow.report.files import _write_csv
+from featimp_mlflow.report.files import csv_bytes
 from featimp_mlflow.tracking import children
 from featimp_mlflow.tracking.models import LoggedModel, link_model
 
@@ -100,9 +98,7 @@ def track_elimination(
                 record.before, record.ablations, subsets, manifest.metrics, manifest.sampling
             )
             left = len(elimination.remaining(manifest, rounds))
-            with TemporaryDirectory() as folder:
-                _write_csv(Path(folder, "importance.csv"), table.drop(columns="run_id"), ())
-                text = Path(folder, "importance.csv").read_bytes().decode()
+            text = csv_bytes(table.drop(columns="run_id")).decode()
             journal.child(record.number, children.round_child(manifest, record, left, text))
 
         walk.finish(manifest, rounds, write, progress)

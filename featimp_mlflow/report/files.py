@@ -24,20 +24,20 @@ def write_files(result: Result, folder: Path) -> None:
     chart = png(main_figure(result))
     if isinstance(result, StudyResult):
         (folder / "importance.png").write_bytes(chart)
-        _write_csv(folder / "importance.csv", result.importance, _missing_rows(result))
+        (folder / "importance.csv").write_bytes(csv_bytes(result.importance, _missing_rows(result)))
         if result.odds_ratios is not None:
             (folder / "odds_ratios.png").write_bytes(png(odds_figure(result)))
             notes = [{"note": note} for note in unfinished(result.missing)]
-            _write_csv(folder / "odds_ratios.csv", result.odds_ratios, notes)
+            (folder / "odds_ratios.csv").write_bytes(csv_bytes(result.odds_ratios, notes))
     elif isinstance(result, EliminationResult):
         (folder / "path.png").write_bytes(chart)
         notes = [{"note": note} for note in unfinished(result.missing, "elimination")]
-        _write_csv(folder / "path.csv", result.path, notes)
-        _write_csv(folder / "selected.csv", pd.DataFrame({"feature": result.selected}), notes)
+        (folder / "path.csv").write_bytes(csv_bytes(result.path, notes))
+        (folder / "selected.csv").write_bytes(csv_bytes(pd.DataFrame({"feature": result.selected}), notes))
     else:
         (folder / "comparison.png").write_bytes(chart)
         missing = [{"study": label, **row} for label, s in result.studies.items() for row in _missing_rows(s)]
-        _write_csv(folder / "comparison.csv", result.table, missing)
+        (folder / "comparison.csv").write_bytes(csv_bytes(result.table, missing))
     (folder / "report.html").write_text(page(result, chart), encoding="utf-8")
 
 
@@ -45,7 +45,8 @@ def _missing_rows(result: StudyResult) -> list[dict[str, str]]:
     return [{"feature": name, "verdict": "missing"} for name in result.missing]
 
 
-def _write_csv(path: Path, frame: pd.DataFrame, last_rows: Sequence[dict[str, str]]) -> None:
+def csv_bytes(frame: pd.DataFrame, last_rows: Sequence[dict[str, str]] = ()) -> bytes:
+    """Return a table as a CSV file in which no cell is a formula."""
     columns = list(dict.fromkeys([*frame.columns, *(key for row in last_rows for key in row)]))
     padding = [None] * (len(columns) - frame.shape[1])
     rows = [row + padding for row in frame.to_numpy(dtype=object, na_value=None).tolist()]
@@ -54,7 +55,7 @@ def _write_csv(path: Path, frame: pd.DataFrame, last_rows: Sequence[dict[str, st
     csv.writer(buffer).writerows([columns, *([_inert(cell) for cell in row] for row in rows)])
     text = buffer.getvalue()
     # Excel needs the byte-order mark to read UTF-8; other readers are spared it where it adds nothing.
-    path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
 def _inert(cell: object) -> object:

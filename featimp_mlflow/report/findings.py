@@ -198,8 +198,12 @@ def heavy_rows(result: StudyResult) -> list[str]:
     by_mae = [] if result.mae_importance is None else list(result.mae_importance.itertuples())
     important = _named(by_mae, "important")
     verdict = f"{listed(important)} {agree(important, 'is', 'are')}" if important else "no feature is clearly"
+    joint = _named(by_mae, "important", "cluster")
+    clusters = (
+        f" Dropped whole, {listed(joint, 3)} {agree(joint, 'is', 'are')} important by MAE." if joint else ""
+    )
     return [
         f"Just {counted(heavy.rows, 'row')} {'holds' if heavy.rows == 1 else 'hold'} "
         f"{number(100 * heavy.share, 0)}% of the squared error, which can sway a ranking built on it. "
-        f"In the ranking by MAE, which they sway less, {verdict} important."
+        f"In the ranking by MAE, which they sway less, {verdict} important.{clusters}"
     ]

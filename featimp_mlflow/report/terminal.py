@@ -12,7 +12,7 @@ from featimp_mlflow.report.outline import outline
 from featimp_mlflow.report.views import Cell, Result, Row, Table
 from featimp_mlflow.report.wording import clean, shorten
 
-_WIDTH, _ROWS, _LISTED = 100, 15, 8
+_WIDTH, _ROWS, _LISTED = 100, 20, 8
 _NARROWEST_NAME, _WIDEST_NAME, _WIDEST_WORDS = 14, 44, 30
 _COLOURS = {
     "important": "bold blue",
@@ -50,7 +50,7 @@ def plain_text(result: Result) -> str:
     """Return what `show` prints, without colour."""
     page = StringIO()
     show(result, Console(file=page, width=_WIDTH, color_system=None, force_jupyter=False))
-    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+    return page.getvalue().rstrip()
 
 
 def _text(console: Console, text: str, style: str = "") -> Text:
@@ -59,7 +59,15 @@ def _text(console: Console, text: str, style: str = "") -> Text:
 
 
 def _say(console: Console, text: str, style: str = "") -> None:
-    console.print(_text(console, text, style), width=_WIDTH)
+    _print(console, _text(console, text, style))
+
+
+def _print(console: Console, shown: Text | Grid) -> None:
+    """Print without the trailing spaces that pad a grid, which would litter a log."""
+    for segments in console.render_lines(shown, console.options.update_width(min(console.width, _WIDTH))):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def _bullets(console: Console, title: str, sentences: Iterable[str]) -> None:
@@ -71,7 +79,7 @@ def _bullets(console: Console, title: str, sentences: Iterable[str]) -> None:
     if grid.row_count:
         console.print()
         _say(console, title, "bold")
-        console.print(grid, width=_WIDTH)
+        _print(console, grid)
 
 
 def _cell(console: Console, cell: Cell) -> Text:
@@ -100,7 +108,7 @@ def _table(console: Console, table: Table) -> None:
             grid.add_column(width=width, justify="right" if flush else "left", overflow="fold")
         for row in rows:
             grid.add_row(*row, style=style)
-        console.print(grid)
+        _print(console, grid)
 
     columns([heads], "underline")
     for part, rows in zip(table.parts, lines, strict=True):

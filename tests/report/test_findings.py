@@ -180,7 +180,7 @@ def test_disagreements_come_with_a_reason():
 def test_a_long_ranking_is_cut_with_a_count_of_the_rest():
     text = said(wide_study(64))
     assert all(f"{rank + 1} feature_{rank} " in text for rank in range(10))
-    assert "49 more not shown: all inconclusive" in text
+    assert "44 more not shown: all inconclusive" in text
 
 
 def test_the_chosen_round_survives_the_cut():
