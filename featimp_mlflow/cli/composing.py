@@ -35,10 +35,14 @@ def plain(config: Any, resolve: bool = False) -> Any:
     return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
 
 
+def _is_entry(entry: Any) -> bool:
+    return isinstance(entry, str) or (isinstance(entry, dict) and len(entry) == 1)
+
+
 def _take_defaults(values: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     """Take a file's choices among groups out of it, and the other entries of its defaults list."""
     listed, others = values.pop("defaults", None) or [], []
-    if not isinstance(listed, list) or not all(isinstance(each, str) or len(each) == 1 for each in listed):
+    if not isinstance(listed, list) or not all(map(_is_entry, listed)):
         raise InputError(f"defaults is {listed!r}. Write it as a list of entries such as `- model: svm`.")
     # `model: svm` in a file means what it means on the command line.
     choices = {group: values.pop(group) for group in GROUPS if isinstance(values.get(group), str)}
@@ -94,6 +98,7 @@ def _top(own: Own, overrides: list[str], mappings: dict[str, Any]) -> tuple[dict
     name = given.get("experiment", choices.pop("experiment", None)) or "null"
     overlay: dict[str, Any] = {}
     experiment: list[Any] = [{"experiment": None if "experiment" in given or name == "null" else name}]
+    overrides = [word for word in overrides if word != "experiment=null"]
     overlay_choices: dict[str, Any] = {}
     if file := _experiment_file(name, own):
         overlay, overrides = load(file), [word for word in overrides if key_of(word) != "experiment"]

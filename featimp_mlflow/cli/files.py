@@ -60,6 +60,8 @@ def load(file: Path) -> dict[str, Any]:
         stream.seek(0)
         # OmegaConf's loader alone: OmegaConf itself would refuse a name that holds a stray `${`.
         values = yaml.load(stream, get_yaml_loader()) or {}
+        if not isinstance(values.get("hydra", {}), dict):
+            raise InputError(f"hydra is {values['hydra']!r} in {file}. It holds keys: write hydra.KEY.")
         for key in filter(holds_text, KEYS):
             section, _, name = key.rpartition(".")
             parsed, raw = (values.get(section), written.get(section)) if section else (values, written)

@@ -108,7 +108,7 @@ def _ways_in(location: "Location", children: str | None) -> Iterator[tuple[str, 
     yield "Run", location.run_id
     if not served:
         yield "Start the UI", shlex.join(["mlflow", "ui", "--backend-store-uri", location.uri])
-    yield "This run", f"{runs}/{location.run_id}"
+    yield "This run", f"{runs}/{location.run_id}?workflowType=machine_learning"
     if children:
         yield "Its children", table(children, location.run_id)
     yield "All studies", table("featimp.role", "study")

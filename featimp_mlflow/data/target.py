@@ -101,7 +101,7 @@ def _check_text(target: pd.Series, spec: DataSpec) -> None:
     if stray is not None:
         raise InputError(
             f"the target {target.name!r} holds {stray[:60]!r}, and regression needs a number in every row. "
-            "Correct or empty such cells, or set data.task=classification."
+            "Correct or empty such cells, or set data.task=classification and use a classifier."
         )
 
 
