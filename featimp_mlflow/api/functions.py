@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from featimp_mlflow.api.arguments import Arguments, classifies, switch  # noqa: F401
+from featimp_mlflow.api.arguments import Arguments, switch
 from featimp_mlflow.api.elimination import EliminationOptions, run_elimination
 from featimp_mlflow.api.odds_step import OddsOptions, as_frame
 from featimp_mlflow.api.results import Elimination, Study

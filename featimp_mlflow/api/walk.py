@@ -7,7 +7,6 @@ from typing import Any
 from featimp_mlflow.api.request import Plan
 from featimp_mlflow.core import elimination
 from featimp_mlflow.core.base import FoldBase, own_scores
-from featimp_mlflow.core.inputs import narrowed
 from featimp_mlflow.core.metrics import Metric, on_other_folds
 from featimp_mlflow.core.names import some_names
 from featimp_mlflow.core.problem import Columns, Problem, Table
@@ -37,12 +36,10 @@ class Walk:
         self._plan, self._features = plan, plan.problem.features
         self._known = plan.problem.X if known is None else known
         self._gone: Columns = ()
-        self.runner = self._runner(plan.model, plan.problem)
+        self.runner = Runner(
+            plan.model, plan.problem, plan.metrics, plan.request.engine, plan.request.compute
+        )
         self.bases: list[FoldBase] = []
-
-    def _runner(self, model: Any, problem: Problem) -> Runner:
-        request = self._plan.request
-        return Runner(model, problem, self._plan.metrics, request.engine, request.compute)
 
     def __enter__(self) -> "Walk":
         return self
@@ -58,12 +55,9 @@ class Walk:
                 leaving = (column for column, name in enumerate(self._features) if name not in kept)
                 self._gone = tuple(dict.fromkeys([*self._gone, *leaving]))
             elif len(left) < len(self._features):
-                self.runner.close()
                 self._features = tuple(left)
                 keep = [column for column, name in enumerate(problem.features) if name in kept]
-                self.runner = self._runner(
-                    restrict(self._plan.model, self._known, keep), narrowed(problem, keep)
-                )
+                self.runner.narrow(restrict(self._plan.model, self._known, keep), keep)
             self.bases = self.runner.base(self._gone)
         except InputError as error:
             if len(left) == len(problem.features):

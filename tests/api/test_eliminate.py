@@ -240,6 +240,7 @@ BAD = [
     ({"tolerance": -1}, "tolerance"),
     ({"tolerance": {"accuracy": 0.1}}, "first metric"),
     ({"keep": ["z"]}, "'z'"),
+    ({"keep": [True, False, False, False]}, "matches no column"),
     ({"feature_groups": {"g": "[ab]", "h": "[bc]"}}, "only one"),
     ({"test": 1}, "fraction"),
     ({"test": -0.1}, "fraction"),

@@ -15,5 +15,5 @@ def test_a_notebook_runs_quietly_and_shows_tables_and_charts(name, store, tmp_pa
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert not [output.text for output in outputs if output.output_type == "stream"]
     shown = [output.data for output in outputs]
-    assert any("<table" in data.get("text/html", "") and "<img" in data["text/html"] for data in shown)
-    assert all({"text/html", "image/png"} & set(data) for data in shown if "<Figure" in data["text/plain"])
+    assert any('class="featimp' in data.get("text/html", "") for data in shown)
+    assert all("image/png" in data for data in shown if "<Figure" in data["text/plain"])
