@@ -261,3 +261,12 @@ BAD = [
 def test_a_bad_argument_raises_one_error_that_names_it(bad, said):
     with pytest.raises(InputError, match=said):
         eliminate(tight(), X, Y, **bad)
+
+
+@pytest.mark.parametrize("model", [KNeighborsRegressor(), RandomForestRegressor(3)])
+def test_worker_processes_walk_the_same_path(model):
+    # A scorer of the caller's own never runs in a thread of the driver.
+    options = {"cv": 2, "scoring": lambda model, X, y: model.score(X, y)}
+    one, two = (eliminate(model, *table(), 2, n_jobs=n_jobs, **options) for n_jobs in (1, 2))
+    pd.testing.assert_frame_equal(one.path, two.path)
+    pd.testing.assert_frame_equal(one.test, two.test)
