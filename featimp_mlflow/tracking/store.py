@@ -25,6 +25,8 @@ _SQLITE = "sqlite:///"
 _DATABASES = ("postgresql", "mysql", "mssql")
 _KEY = "tracking.uri (tracking_uri in Python)"
 _ANSWER_SECONDS = 5
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
+"""Without it, the UI opens the experiment on a page about traces."""
 _DRAFT = ".featimp-draft-"
 _LOCATIONS = {
     "runs": "artifact_uri",
@@ -230,7 +232,8 @@ def _experiment(store: Store, name: str | None) -> str:
     if found is None:
         try:
             # Beside the database, wherever the command was typed.
-            return str(store.client.create_experiment(name, store.database and _artifacts(store.database)))
+            location = store.database and _artifacts(store.database)
+            return str(store.client.create_experiment(name, location, _OPENS_ON_RUNS))
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise

@@ -1,0 +1,102 @@
+import os
+import socket
+
+import joblib
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from execution.workers import Fragile, pids, table
+
+from featimp_mlflow import ablate, eliminate, summarize
+from featimp_mlflow.execution import cluster as ours
+
+pytestmark = pytest.mark.xdist_group("dask")
+QUICK = {"cv": 2, "track": False, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+        yield running
+
+
+@pytest.fixture
+def scattered(monkeypatch):
+    """The types of what is sent to every worker."""
+    sent, scatter = [], Client.scatter
+
+    def spy(client, parcels, **options):
+        sent.extend(type(parcel.value).__name__ for parcel in parcels)
+        return scatter(client, parcels, **options)
+
+    monkeypatch.setattr(Client, "scatter", spy)
+    return sent
+
+
+def assert_local(found):
+    expected = ablate(Fragile(), *table(), n_jobs=1, **QUICK)
+    pd.testing.assert_frame_equal(found.importance, expected.importance, check_exact=True)
+
+
+def test_inside_a_client_the_workers_get_the_data_once_and_do_the_fits(cluster, tmp_path, scattered):
+    with Client(cluster) as client:
+        found = ablate(Fragile(tmp_path), *table(), **QUICK)
+        assert pids(tmp_path) <= set(client.run(os.getpid).values())
+        assert not any(client.run(lambda: "mlflow" in __import__("sys").modules).values())
+    assert pids(tmp_path)
+    assert scattered.count("Job") == 1
+    assert_local(found)
+
+
+def test_joblibs_dask_back_end_is_used(cluster, tmp_path):
+    with Client(cluster) as client, joblib.parallel_config("dask"):
+        found = ablate(Fragile(tmp_path), *table(), **QUICK)
+        assert pids(tmp_path) & set(client.run(os.getpid).values())
+    assert_local(found)
+
+
+def test_an_elimination_sends_no_table_for_a_round_and_equals_the_local_one(cluster, scattered):
+    with Client(cluster):
+        found = eliminate(Fragile(), *table(), test=0, **QUICK)
+    assert scattered.count("Job") == 1
+    expected = eliminate(Fragile(), *table(), test=0, n_jobs=1, **QUICK)
+    pd.testing.assert_frame_equal(found.path, expected.path, check_exact=True)
+
+
+def test_compute_dask_equals_the_local_command(cluster, store, featimp, scattered):
+    for compute in ([], ["compute=dask", f"compute.address={cluster.scheduler_address}"]):
+        assert featimp("data=iris", *compute).returncode == 0
+    assert scattered.count("Job") == 1
+    remote, local = (
+        summarize(run.info.run_id) for run in store.search_runs(["1"], "tags.`featimp.role` = 'study'")
+    )
+    pd.testing.assert_frame_equal(*(each.importance.drop(columns="run_id") for each in (remote, local)))
+    pd.testing.assert_frame_equal(remote.odds_ratios, local.odds_ratios)
+
+
+def test_an_absent_scheduler_is_one_message_and_no_run(store, featimp, monkeypatch):
+    monkeypatch.setattr(ours, "_CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = featimp(
+            "data=iris", "compute=dask", f"compute.address=tcp://127.0.0.1:{closed.getsockname()[1]}"
+        )
+    assert done.returncode == 2
+    assert "dask scheduler" in done.stderr
+    assert not store.search_runs(["1"])
+
+
+def test_a_lost_workers_subsets_run_again_elsewhere(cluster, tmp_path):
+    with Client(cluster):
+        found = ablate(Fragile(tmp_path, "dies once"), *table(), **QUICK)
+    assert (tmp_path / "met").exists()
+    assert_local(found)
+
+
+def test_a_subset_that_kills_every_worker_fails_alone(cluster, tmp_path, monkeypatch):
+    # Dask's own three retries would each wait for a worker to start.
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    with Client(cluster):
+        found = ablate(Fragile(tmp_path, "dies"), *table(), **QUICK)
+    assert [name for name, _ in found.failures] == ["without x2"]

@@ -1,0 +1,205 @@
+import errno
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+from sklearn.linear_model import Ridge
+from tracking.cases import Watched, all_runs, assert_same, children, interrupt, study, table
+
+from featimp_mlflow import eliminate, summarize
+from featimp_mlflow.api import stored
+from featimp_mlflow.errors import InputError, StoppedError
+from featimp_mlflow.tracking import journal
+
+
+@pytest.fixture(autouse=True)
+def _no_charts(monkeypatch):
+    monkeypatch.setattr(stored, "write_files", lambda result, folder: (folder / "report.html").write_text(""))
+
+
+def stopped(fits, at, run=study, **options):
+    fits.at[fits.count + at] = interrupt
+    with pytest.raises(KeyboardInterrupt) as caught:
+        run(**options)
+    assert f"resume={caught.value.run_id!r}" in caught.value.__notes__[0]
+    return caught.value.run_id
+
+
+def snapshot(client):
+    return [run.to_dictionary() for run in all_runs(client)]
+
+
+def test_an_interrupted_study_is_marked_and_resumes_to_the_same_tables(client, fits):
+    run_id = stopped(fits, 8)
+    assert client.get_run(run_id).info.status == "KILLED"
+    assert "without x3" in summarize(run_id).missing
+    kept = children(client, run_id)
+    found = study(resume=run_id)
+    assert_same(found.importance, study(track=False).importance)
+    assert client.get_run(run_id).info.status == "FINISHED"
+    now = children(client, run_id)
+    assert (len(kept), len(now)) == (3, 5)
+    assert all(now[name].info.run_id == run.info.run_id for name, run in kept.items())
+
+
+def test_nine_tenths_done_leaves_a_tenth_of_the_fits_and_the_base(store, fits):
+    found = study(data=table(20))
+    for name in ("without x3", "without x17"):
+        store.update_run(children(store, found.run_id)[name].info.run_id, status="RUNNING")
+    fits.count = 0
+    assert_same(study(data=table(20), resume=found.run_id).importance, found.importance)
+    assert fits.count == 2 * (2 + 1)
+    assert len(children(store, found.run_id)) == 21
+
+
+def test_resuming_a_finished_study_changes_nothing(client, fits):
+    found = study()
+    before, fits.count = snapshot(client), 0
+    assert_same(study(resume=found.run_id).importance, found.importance)
+    assert (snapshot(client), fits.count) == (before, 0)
+
+
+def test_a_change_is_refused_by_name_and_touches_nothing(store, fits):
+    X, y = table(rows=10_050)
+    run_id = stopped(fits, 6, data=(X, y))
+    before, edited = snapshot(store), X.copy()
+    edited.iloc[-1, 2] += 1e-9
+    for said, change in {
+        "the features' names or values": {"data": (edited, y)},
+        "the target": {"data": (X, -y)},
+        "the folds": {"cv": 3},
+        "the model": {"model": Watched(alpha=2)},
+        "the metrics": {"scoring": "r2"},
+        "the groups": {"feature_groups": {"pair": ["x0", "x1"]}},
+        "the tolerance": {"tolerance": 0.3},
+    }.items():
+        with pytest.raises(InputError, match=said):
+            study(**{"data": (X, y), "resume": run_id} | change)
+    assert snapshot(store) == before
+
+
+def test_a_study_that_lost_its_fingerprints_is_not_resumed(store, fits):
+    run_id = stopped(fits, 6)
+    Path("mlruns", run_id, "artifacts", "study.json").unlink()
+    with pytest.raises(InputError, match=r"no study\.json"):
+        study(resume=run_id)
+
+
+def test_of_two_resumes_at_once_one_is_refused(client, fits, monkeypatch):
+    run_id = stopped(fits, 6)
+    together, refused, claim = threading.Barrier(2), threading.Event(), journal.Lease.claim
+
+    def claim_together(lease, run):
+        together.wait(30)
+        claim(lease, run)
+        refused.wait(10)
+
+    def second():
+        try:
+            with journal.Journal.resume(stored.open_store(None), run_id):
+                return "let in"
+        except InputError as error:
+            refused.set()
+            return str(error)
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
+        patch.setattr(journal.Lease, "claim", claim_together)
+        outcomes = sorted(each.result() for each in [pool.submit(second), pool.submit(second)])
+    assert [outcome[:15] for outcome in outcomes] == ["another process", "let in"]
+    assert study(resume=run_id).complete
+    assert len(children(client, run_id)) == 5
+
+
+def test_a_running_study_cannot_be_resumed_from_another_process(store, fits):
+    code = "import sys; from featimp_mlflow.tracking import lease, runs, store as s;"
+    code += "lease.check_free(runs.get(s.open_store(None), sys.argv[1]))"
+    said = []
+
+    def other():
+        [run] = [run for run in all_runs(store) if run.data.tags["featimp.role"] == "study"]
+        said.append(subprocess.run([sys.executable, "-c", code, run.info.run_id], capture_output=True).stderr)
+
+    fits.at[4] = other
+    assert study().complete
+    assert b"another process is working" in said[0]
+
+
+@pytest.mark.parametrize("name", ["study.json", "fold_scores.json", "MLmodel", "report.html"])
+def test_a_full_disk_stops_the_study_and_it_resumes(store, monkeypatch, name):
+    def full(write):
+        def guarded(repository, source, *rest):
+            write(repository, source, *rest)
+            for path in Path(repository.artifact_dir).glob(name):
+                path.write_bytes(path.read_bytes()[:20])
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        return guarded
+
+    options = {"model": Ridge(), "data": table(2), "models": "base" if name == "MLmodel" else "none"}
+    with monkeypatch.context() as patch, pytest.raises(StoppedError, match="No space left") as caught:
+        for method in ("log_artifact", "log_artifacts"):
+            patch.setattr(LocalArtifactRepository, method, full(getattr(LocalArtifactRepository, method)))
+        study(**options)
+    run_id = caught.value.run_id
+    assert store.get_run(run_id).info.status == "FAILED"
+    found = study(**options, resume=run_id)
+    assert_same(found.importance, study(**options, track=False).importance)
+    assert [run.info.status for run in children(store, run_id).values()] == ["FINISHED"] * 3
+    assert len(store.search_logged_models([found.location.experiment_id])) == (name == "MLmodel")
+
+
+def test_a_full_disk_in_summarize_is_one_message(store, featimp, monkeypatch):
+    def full(*given):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    run_id = study().run_id
+    monkeypatch.setattr(stored, "write_files", full)
+    done = featimp("summarize", run_id)
+    assert done.returncode == 1
+    assert "No space left" in done.stderr
+
+
+def test_an_interrupted_elimination_resumes_to_the_same_path(client, fits):
+    def run(**options):
+        return eliminate(Watched(), *table(5), cv=2, n_jobs=1, progress=False, models="none", **options)
+
+    run_id = stopped(fits, 26, run)
+    assert len(children(client, run_id)) == 2
+    assert not summarize(run_id).complete
+    found, expected = run(resume=run_id), run(track=False)
+    assert_same(found.path, expected.path)
+    assert_same(found.test, expected.test)
+    assert len(children(client, run_id)) == 4
+    assert_same(summarize(run_id).path, found.path)
+
+
+@pytest.mark.parametrize("command", [[], ["eliminate"]])
+def test_the_printed_command_resumes(store, featimp, monkeypatch, command):
+    write, written = journal.write_child, []
+
+    def once(place, child):
+        written.append(child)
+        return interrupt() if len(written) == 2 else write(place, child)
+
+    monkeypatch.setattr(journal, "write_child", once)
+    done = featimp(*command, "data=iris", "tracking.models=none")
+    assert done.returncode == 130
+    words = done.stderr.splitlines()[-1].split()
+    assert words[:2] == ["featimp", "resume"]
+    assert featimp(*words[1:]).returncode == 0
+    found = summarize(words[2])
+    assert featimp(*command, "data=iris", "tracking.models=none", "tracking.run_name=whole").returncode == 0
+    [whole] = [summarize(run.info.run_id) for run in all_runs(store) if run.info.run_name == "whole"]
+    name = "path" if command else "importance"
+    assert_same(getattr(found, name), getattr(whole, name))
+
+
+def test_seeded_kills_of_the_real_command_end_in_the_same_tables():
+    script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
+    done = subprocess.run([sys.executable, script, "3"], capture_output=True, text=True)
+    assert "3 of 3 kills" in done.stdout, done.stdout + done.stderr
