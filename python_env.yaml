@@ -1,4 +1,4 @@
-python: "3.11"
+# With no `python` key, MLflow takes the version that it runs on itself, which needs no new build.
 build_dependencies:
   - pip
 dependencies:

@@ -64,7 +64,7 @@ def load(file: Path) -> dict[str, Any]:
             raise InputError(f"hydra is {values['hydra']!r} in {file}. It holds keys: write hydra.KEY.")
         for key in filter(holds_text, KEYS):
             section, _, name = key.rpartition(".")
-            parsed, raw = (values.get(section), written.get(section)) if section else (values, written)
+            parsed, raw = (values.get(section), written.get(section, {})) if section else (values, written)
             if isinstance(parsed, dict) and parsed.get(name) is not None and name in raw:
                 parsed[name] = _as_written(raw[name])
         return values

@@ -41,10 +41,9 @@ def _parse(words: Sequence[str]) -> tuple[str, argparse.Namespace]:
         and (hint := did_you_mean(first, HELP))
     ):
         raise InputError(f"there is no command {first!r}.{hint} See `featimp --help`.")
-    measures = command in ("study", "eliminate")
-    flags = {"-m": options.multirun, "--cfg": options.cfg} if not measures else {}
-    flags |= {"--trust": options.trust} if command != "resume" else {}
-    if idle := [flag for flag, given in flags.items() if given]:
+    taken = {"study": ("-m", "--cfg"), "eliminate": ("-m", "--cfg"), "resume": ("--trust",)}.get(command, ())
+    given = {"-m": options.multirun, "--cfg": options.cfg, "--trust": options.trust}
+    if idle := [flag for flag in given if given[flag] and flag not in taken]:
         raise InputError(f"{idle[0]} does nothing in `featimp {command}`. Leave it out.")
     return command, options
 

@@ -23,7 +23,8 @@ _PAIRS = {"[": "]", "{": "}", "(": ")"}
 
 def _split(text: str, separator: str = ",") -> list[str]:
     """Split outside brackets and quotes. An apostrophe inside a word is a letter."""
-    parts, closers, start = [], [], 0
+    closers: list[str] = []
+    parts, start = [], 0
     for at, character in enumerate(text):
         if closers and character == closers[-1] and not (character in "'\"" and text[at - 1] == "\\"):
             closers.pop()
@@ -142,4 +143,7 @@ def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[st
             overrides.append(f"++{key}={value}")
         else:
             raise unknown_key(key)
+    if sweep:
+        # Optuna's sweeper would let a key's earlier single value win over its later list.
+        overrides = list({key_of(word): word for word in overrides}.values())
     return overrides, mappings

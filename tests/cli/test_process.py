@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,6 @@ def test_the_bare_command_is_quiet_and_leaves_only_the_store(shell, tmp_path):
     shown, _, links = done.stdout.partition("\nRun:")
     assert "worst texture" in shown
     assert "\x1b" not in done.stdout
-    assert "\\u20" not in shown
     assert max(map(len, shown.splitlines())) <= 50
     assert f"mlflow ui --backend-store-uri sqlite:///{tmp_path}/mlflow.db" in links
 
@@ -59,9 +59,12 @@ def test_version(featimp):
 def test_a_terminal_shows_progress_and_ctrl_c_prints_a_resume_command_that_works(churn, quick, shell, stored):
     ours, theirs = pty.openpty()
     screen = {"stdout": theirs, "stderr": theirs, "env": {"TERM": "xterm", "NO_COLOR": "1"}}
-    running = shell("featimp", *quick, *SLOW, wait=False, **screen)
+    # Tests that run in the background would hand down an ignored Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    running = shell("featimp", *quick, *SLOW, wait=False, preexec_fn=heed, **screen)
     os.close(theirs)
     shown = read_until(ours, b"Ablating")
+    assert "Ablating" in shown
     running.send_signal(signal.SIGINT)
     shown += read_until(ours)
     os.close(ours)

@@ -32,7 +32,7 @@ from sklearn.linear_model import LogisticRegression
 
 class Fragile(LogisticRegression):
     def fit(self, X, y, sample_weight=None):
-        if X[:, -1].std() == 0:
+        if X[:, -1].min() == X[:, -1].max():
             raise RuntimeError("the last column is flat")
         return super().fit(X, y)
 """
@@ -143,8 +143,8 @@ def test_a_logged_model_is_retrained_and_read(scheme, churn, quick, succeed, sto
         succeed(*quick, "model=logged", "model.uri=models:/churn/1", "odds.fit=model", "metrics=accuracy")
         odds = stored.table("odds_ratios.csv").set_index("feature")
         assert odds.loc[["plan", "tenure", "noise"], "coef"].tolist() == pytest.approx(model[-1].coef_[0])
-        own = summarize(stored.runs("study")[0].info.run_id).result.base.logged
-        assert own["accuracy"] == pytest.approx(model.score(X, y))
+        own = summarize(stored.runs("study")[0].info.run_id).scores["logged_score"][0]
+        assert own == pytest.approx(model.score(X, y))
     else:
         succeed(*quick, f"model.uri=runs:/{run.info.run_id}/model", "data.exclude=[plan]", "metrics=roc_auc")
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
@@ -202,7 +202,7 @@ def test_the_stored_command_repeats_the_study(churn, quick, succeed, stored):
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01))
     plain = cross_val_score(
-        model, churn[["tenure", "noise"]], churn["churn"], cv=folds, scoring="neg_brier_score"
+        model, churn[["tenure", "noise"]], churn["churn"] == "yes", cv=folds, scoring="neg_brier_score"
     )
     assert [run.info.run_name for run in stored.runs("study")] == ["a b", "a b"]
     assert stored.deltas()["base_score"].iloc[0] == pytest.approx(plain.mean(), abs=1e-4)

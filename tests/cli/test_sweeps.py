@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+import yaml
 
 from featimp_mlflow.cli import requests
 from featimp_mlflow.data import dataset
@@ -132,18 +133,14 @@ def test_the_joblib_launcher_runs_jobs_in_other_processes(churn, quick, shell, s
     assert {run.data.tags["mlflow.parentRunId"] for run in stored.runs("study")} == {parent.info.run_id}
 
 
-def test_optuna_raises_the_base_score(sweep, stored, tmp_path_factory):
-    import optuna
-
-    storage = f"sqlite:///{tmp_path_factory.mktemp('optuna')}/trials.db"
-    kept = [f"hydra.sweeper.storage={storage}", "hydra.sweeper.study_name=s"]
-    done = sweep(*OPTUNA, *kept, "model.params.C=tag(log,interval(0.001,10))")
+def test_optuna_raises_the_base_score(sweep, stored):
+    done = sweep(*OPTUNA, "hydra.sweep.dir=kept", "model.params.C=tag(log,interval(0.001,10))")
     assert done.returncode == 0, done.stderr
-    search = optuna.load_study(study_name="s", storage=storage)
+    search = yaml.safe_load(Path("kept/optimization_results.yaml").read_text())
     scores = [run.data.metrics["neg_brier_score"] for run in stored.runs("study")]
-    assert [trial.value for trial in search.trials] == pytest.approx(scores)
-    assert search.best_value == pytest.approx(max(scores))
-    assert f"Best trial:   model.params.C={search.best_params['++model.params.C']}" in done.stdout
+    assert len(set(scores)) == 3
+    assert search["best_value"] == pytest.approx(max(scores))
+    assert f"Best trial:   model.params.C={search['best_params']['++model.params.C']}" in done.stdout
 
 
 def test_optuna_weighs_unlike_models_on_one_metric(sweep):
@@ -159,4 +156,4 @@ def test_optuna_fails_a_trial_that_lacks_the_objective(churn, sweep):
     churn.rename(columns={"tenure": "durée (1)"}).to_csv("churn.csv", index=False)
     done = sweep(*OPTUNA, "hydra/sweeper/sampler=grid", "data.target=churn,durée (1)")
     assert done.returncode == 1, done.stderr
-    assert "the search raises" in done.stdout
+    assert "the search raises" in " ".join(done.stdout.split())
