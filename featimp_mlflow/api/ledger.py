@@ -121,8 +121,11 @@ class Ledger:
             self.journal = Journal.resume(self.store, self.tracking.resume)
         with self.journal as journal:
             stored = self._read() if self.tracking.resume else Stored(journal.run, None)
-            manifest = replace(manifest, name=name, fingerprints=self._fingerprints)
-            yield stored.manifest or journal.describe(manifest, config, self._schema()), stored
+            if stored.manifest and runs.STUDY in stored.run.data.tags:
+                yield stored.manifest, stored
+            else:
+                manifest = replace(manifest, name=name, fingerprints=self._fingerprints)
+                yield journal.describe(manifest, config, self._schema()), stored
 
     def _schema(self) -> dict[str, str]:
         X, names = self.plan.problem.X, self.plan.problem.features

@@ -57,6 +57,9 @@ def _is_library_code(model: Any) -> bool:
 class Runner:
     """Runs one model's base and subsets on one problem."""
 
+    _shared: Any
+    """What stands for the job among a task's arguments."""
+
     def __init__(
         self, model: Any, problem: Problem, metrics: Sequence[Metric], engine: str, compute: Compute
     ) -> None:

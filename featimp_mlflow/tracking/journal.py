@@ -82,7 +82,7 @@ class Journal:
     def describe(self, manifest: Manifest, config: str, schema: Mapping[str, str]) -> Manifest:
         """Write what the run sets out to do, before its first child."""
         manifest = replace(manifest, run_id=self.run_id)
-        params = {
+        params: dict[str, Any] = {
             "data": manifest.data,
             "target": manifest.target,
             "model": manifest.model,

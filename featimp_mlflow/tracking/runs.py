@@ -8,7 +8,7 @@ import math
 import re
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -46,14 +46,12 @@ def encode(record: Any, indent: int | None = None) -> str:
     return json.dumps(dataclasses.asdict(record), indent=indent, separators=None if indent else (",", ":"))
 
 
-@cache
-def _adapter(kind: type[T]) -> TypeAdapter[T]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def decode(kind: type[T], text: str) -> T:
     """The record that `encode` wrote."""
-    return _adapter(kind).validate_python(json.loads(text))  # type: ignore[arg-type]
+    return _adapter(kind).validate_python(json.loads(text))
 
 
 def _value(value: object, length: int = TAG_LENGTH) -> str:
