@@ -1,6 +1,5 @@
 """The default odds ratios: a logistic fit with no penalty, or Firth's when the classes are separable."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,55 +36,23 @@ _SEPARATING_TERMS_WORK = 2e9
 _MAX_PROFILE_WORK = 1e11
 
 
-def check_odds_options(
-    X: pd.DataFrame,
-    y: Any,
-    *,
-    categorical: Iterable[object] | None = None,
-    reference: Mapping[Any, object] | None = None,
-    positive_class: object = None,
-    reference_class: object = None,
-    missing: str = "indicator",
-    interval: str = "auto",
-) -> None:
+def check_odds_options(X: pd.DataFrame, y: Any, *, interval: str = "auto", **reading: Any) -> None:
     """Raise the InputError or OddsUnavailable that `fit_odds` would, without fitting."""
-    inputs = read_inputs(
-        X,
-        y,
-        categorical=categorical,
-        reference=reference,
-        positive_class=positive_class,
-        reference_class=reference_class,
-        missing=missing,
-    )
-    _check_fit(inputs, interval)
+    _check_fit(read_inputs(X, y, **reading), interval)
 
 
 def fit_odds(
     X: pd.DataFrame,
     y: Any,
     *,
-    categorical: Iterable[object] | None = None,
-    reference: Mapping[Any, object] | None = None,
-    positive_class: object = None,
-    reference_class: object = None,
-    missing: str = "indicator",
     interval: str = "auto",
     sample_weight: Any = None,
     groups: Any = None,
+    **reading: Any,
 ) -> OddsRecord:
-    """Fit a logistic regression of `y` on every usable column. docs/odds-ratios.md explains the options."""
+    """Fit a logistic regression of `y` on every usable column. `reading` goes to `read_inputs`."""
     weights = np.ones(len(X)) if sample_weight is None else read_weights(sample_weight, len(X))
-    inputs = read_inputs(
-        X,
-        y,
-        categorical=categorical,
-        reference=reference,
-        positive_class=positive_class,
-        reference_class=reference_class,
-        missing=missing,
-        weights=weights,
-    )
+    inputs = read_inputs(X, y, weights=weights, **reading)
     _check_fit(inputs, interval)
     units = None if groups is None else _read_groups(groups, len(X), inputs.rows)
     # NumPy and SciPy each bring a thread pool, and the two fight over these small products.

@@ -89,6 +89,16 @@ def test_sparse_designs_match_refits(monkeypatch, classes, small):
     check(LogisticRegression(), as_sparse(split(X, rng.integers(classes, size=300))))
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_subsets_converge_in_a_few_rounds_without_fits_of_their_own(monkeypatch, classes):
+    design = make_design(3, (), classes)
+    solver = logistic.solver(LogisticRegression(), design)
+    monkeypatch.setattr(newton, "_ROUNDS", 20)
+    monkeypatch.delattr(newton, "minimise")
+    expected = refits(tight(LogisticRegression()), design, DROPS, "predict_proba")
+    assert_allclose(answers(solver, DROPS, "predict_proba"), expected, atol=1e-5)
+
+
 def test_a_subset_that_does_not_converge_gets_a_fit_of_its_own(monkeypatch):
     monkeypatch.setattr(newton, "_ROUNDS", 1)
     check(LogisticRegression(), make_design(3, {"strong"}, 3))
