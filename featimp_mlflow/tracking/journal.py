@@ -13,11 +13,10 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Run
 from mlflow.exceptions import MlflowException
 
 from featimp_mlflow.core.records import Manifest
-from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.errors import InputError, StoppedError, one_line
+from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking import runs
 from featimp_mlflow.tracking.lease import Lease
-from featimp_mlflow.tracking.store import Place, Store, refusal
+from featimp_mlflow.tracking.store import Place, Store, reason, refusal
 
 _GRACE_SECONDS = 3
 
@@ -159,7 +158,7 @@ class Journal:
         self._lease.drop()
         self._writer.shutdown(wait=False, cancel_futures=True)
         if isinstance(error, Exception) and not isinstance(error, InputError | StoppedError):
-            stopped = StoppedError(f"the study stopped ({redact(one_line(error))}).")
+            stopped = StoppedError(f"the study stopped ({reason(error)}).")
             self._show_way_on(stopped)
             # A traceback would print the cause, and with it any password in the store's address.
             raise stopped from (error if self.store.uri == self.store.address else None)

@@ -131,9 +131,14 @@ def visit(uri: str | os.PathLike[str] | None) -> Iterator[Store]:
         yield store
     except (OSError, MlflowException) as error:
         raise StoppedError(
-            f"reading or writing stopped ({redact(one_line(error))}). "
+            f"reading or writing stopped ({reason(error)}). "
             "Check the store and the room on the disk, and try again."
         ) from None
+
+
+def reason(error: BaseException) -> str:
+    """The first cause of an error, without credentials: MLflow wraps a database's few words in its SQL."""
+    return reason(error.__cause__) if error.__cause__ else str(redact(one_line(error)))
 
 
 def refusal(uri: str, error: Exception) -> InputError:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from sklearn.linear_model import Ridge
+from sqlalchemy import Pool, event
 from tracking.cases import Watched, all_runs, assert_same, children, interrupt, study, table
 
 from featimp_mlflow import eliminate, summarize
@@ -151,6 +152,22 @@ def test_a_full_disk_stops_the_study_and_it_resumes(store, monkeypatch, name):
     assert_same(found.importance, study(**options, track=False).importance)
     assert [run.info.status for run in children(store, run_id).values()] == ["FINISHED"] * 3
     assert len(store.search_logged_models([found.location.experiment_id])) == (name == "MLmodel")
+
+
+def test_a_full_database_is_named_in_a_few_words_and_the_study_resumes(store, fits):
+    def cap(connection, *rest):
+        connection.execute("PRAGMA max_page_count = 1")
+
+    fits.at[4] = lambda: event.listen(Pool, "checkout", cap)
+    try:
+        with pytest.raises(StoppedError, match=r"\(OperationalError: database or disk is full\)") as caught:
+            study(data=table(20))
+    finally:
+        event.remove(Pool, "checkout", cap)
+    store._tracking_client.store.engine.dispose()
+    found = study(data=table(20), resume=caught.value.run_id)
+    assert_same(found.importance, study(data=table(20), track=False).importance)
+    assert len(children(store, found.run_id)) == 21
 
 
 def test_a_full_disk_in_summarize_is_one_message(store, featimp, monkeypatch):
