@@ -39,7 +39,7 @@ CASES = [
     ("split.folds=many", "'many'", "integer"),
     ("split.repeats=0", "0", "split.repeats"),
     ("split.test_size=0.3", "holdout", "split=holdout"),
-    ("split=holdout split.test_size=2", "2", "split.test_size"),
+    ("split=holdout split.test_size=1.5", "1.5", "split.test_size"),
     ("split=holdout split.folds=3", "split.folds", "split=kfold"),
     ("split=group", "split.column", "belong together"),
     (f"{FILE} split=time split.column=plan", "'plan'", "dates"),
