@@ -15,7 +15,7 @@ from featimp_mlflow.errors import InputError
 
 _MAPPINGS = [key for key, kind in KEYS.items() if get_origin(kind) is dict and key != "model.params"]
 _NOT_A_KEY = re.compile(
-    r"(?<!\\)\$\{(?!(?:oc\.[\w.]+|now|hydra):|\.+\w|(?:" + "|".join(map(re.escape, KEYS)) + r")[}.])"
+    r"(?<!\\)\$\{(?!(?:oc\.[\w.]+|now|hydra):|\.[\w.]+\}|(?:" + "|".join(map(re.escape, KEYS)) + r")[}.])"
 )
 _SWEEP = re.compile(r"(choice|range|interval|tag|int|float|sort|shuffle|glob)\(.*\)")
 _PAIRS = {"[": "]", "{": "}", "(": ")"}
