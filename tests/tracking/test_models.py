@@ -24,7 +24,7 @@ from sklearn.preprocessing import FunctionTransformer
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models.presets import PRESETS, build_preset
 from featimp_mlflow.models.steps import SampleSDScaler
-from featimp_mlflow.tracking.models import link_model, load_logged, log_model
+from featimp_mlflow.tracking.models import UnsavableModel, link_model, load_logged, log_model
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
 Y = X["a"].to_numpy()
@@ -167,7 +167,7 @@ def test_logged_model_is_an_output_of_the_run_and_holds_no_example_or_address(cl
 def test_model_that_cannot_be_pickled_leaves_no_logged_model(client, run_id):
     model = Ridge().fit(X, Y)
     model.pending_ = (row for row in X)
-    with pytest.raises(TypeError, match="pickle"):
+    with pytest.raises(UnsavableModel, match="pickle"):
         log_model(client, run_id, model, X)
     found = client.search_logged_models([client.get_run(run_id).info.experiment_id])
     assert run_id not in [logged.source_run_id for logged in found]
