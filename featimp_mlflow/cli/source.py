@@ -74,10 +74,6 @@ class Source:
         """How the config splits rows."""
         split, values, count = self._config.split, self.dataset.split_values, len(self.dataset.y)
         test_size = split.test_size if split.kind == "holdout" else None
-        if test_size is not None and (test_size == 1 or (test_size > 1 and test_size % 1)):
-            raise InputError(
-                f"split.test_size is {test_size:g}. Set it to a fraction below 1, or a whole number of rows."
-            )
         plain = Splitting(split.folds, split.repeats, test_size, split.stratify, seed=self._config.seed)
         if split.kind == "group" and values is None:
             raise InputError(

@@ -115,8 +115,11 @@ def kfold(rows: Rows, folds: int, repeats: int, seed: int) -> Split:
 
 def _test_count(size: float, count: int, unit: str, key: str) -> int:
     tested = math.ceil(size * count) if size < 1 else int(size)
-    if not 0 < tested < count:
-        raise InputError(f"{key} is {size:g}, for {count} {unit}. Set it to a fraction between 0 and 1.")
+    if not 0 < tested < count or size == 1 or size > tested:
+        raise InputError(
+            f"{key} is {size:g}, for {count} {unit}. Set it to a fraction between 0 and 1, "
+            f"or a whole number of {unit}."
+        )
     return tested
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from featimp_mlflow.core.results import StudyResult
 from featimp_mlflow.report.outline import outline
 from featimp_mlflow.report.views import Result, Table
 from featimp_mlflow.report.wording import clean, shorten
@@ -16,6 +17,10 @@ def description(result: Result) -> str:
     """Return Markdown: the leads, the top of the ranking and as many findings as fit."""
     summary = outline(result)
     blocks = [f"**{_escape(shorten(lead, 400))}**" for lead in summary.leads]
+    if isinstance(result, StudyResult) and summary.tables:
+        # MLflow folds a description after three lines, so the gist must come before the table.
+        top = [f"{shorten(row.name, 40)} ({row.style})" for row in summary.tables[0].rows[:4]]
+        blocks.append(f"**Top features:** {_escape(', '.join(top))}")
     blocks.append(_escape(summary.subtitle or summary.title))
     if summary.tables:
         room = _LIMIT - sum(len(block) + 2 for block in blocks) - len(_FOOT)

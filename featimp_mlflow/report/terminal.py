@@ -14,6 +14,7 @@ from featimp_mlflow.report.wording import clean, shorten
 
 _WIDTH, _ROWS, _LISTED = 100, 20, 8
 _NARROWEST_NAME, _WIDEST_NAME, _WIDEST_WORDS = 14, 44, 30
+_PLAIN = str.maketrans(dict(zip("“”’−–²×", '""\'--2x', strict=True)) | {"±": "+/-", "…": "...", "→": "->"})
 _COLOURS = {
     "important": "bold blue",
     "best": "bold blue",
@@ -55,6 +56,7 @@ def plain_text(result: Result) -> str:
 
 def _text(console: Console, text: str, style: str = "") -> Text:
     """A Text is never read as markup. Characters that the stream cannot encode are spelled out."""
+    text = text if console.encoding.startswith("utf") else text.translate(_PLAIN)
     return Text(clean(text).encode(console.encoding, "backslashreplace").decode(console.encoding), style)
 
 

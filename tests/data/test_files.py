@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -200,6 +200,8 @@ def test_floats_are_read_exactly(tmp_path_factory, values, separator):
 
 @given(st.text("äöüßéèàçñ€’œ", min_size=1, max_size=4), st.sampled_from(["utf-8", "cp1252"]), st.booleans())
 def test_a_few_accents_survive_anywhere_in_a_file(tmp_path_factory, accents, encoding, long):
+    # A few runs of Windows-1252 bytes are valid UTF-8 too, and no reader can tell which was meant.
+    assume(encoding == "utf-8" or "\ufffd" in accents.encode(encoding).decode(errors="replace"))
     path = tmp_path_factory.mktemp("accents") / "t.csv"
     rows = "1.5,plain\n" * (3000 if long else 1)
     path.write_bytes(f"a,b\n{rows}2.5,Caf{accents}e\n{rows * 2}".encode(encoding))
