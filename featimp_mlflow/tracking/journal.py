@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from featimp_mlflow.core.records import Manifest
 from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking import runs
-from featimp_mlflow.tracking.lease import Lease
+from featimp_mlflow.tracking.lease import Lease, TakenOver
 from featimp_mlflow.tracking.store import Place, Store, reason, refusal
 
 _GRACE_SECONDS = 3
@@ -109,9 +109,14 @@ class Journal:
 
     def later(self, write: Callable[[], Any]) -> Future[Any]:
         """Queue a write, and raise the error of any that has failed."""
+
+        def held() -> Any:
+            self._lease.confirm(self.run_id)
+            return write()
+
         while self._pending and self._pending[0].done():
             self._pending.popleft().result()
-        self._pending.append(self._writer.submit(write))
+        self._pending.append(self._writer.submit(held))
         return self._pending[-1]
 
     def child(self, key: Any, child: Child) -> None:
@@ -138,11 +143,13 @@ class Journal:
 
     def discard(self, run_ids: list[str]) -> None:
         """Delete children that are half-written, doubled or about to be tried again."""
+        self._lease.confirm(self.run_id)
         for run_id in run_ids:
             self.store.client.delete_run(run_id)
 
     def end(self, status: str, metrics: Mapping[str, float] | None = None) -> None:
         """End the parent."""
+        self._lease.confirm(self.run_id)
         runs.log(self.store, self.run, metrics, tags=self._lease.drop())
         self.store.client.set_terminated(self.run_id, status)
 
@@ -162,7 +169,7 @@ class Journal:
             self._show_way_on(stopped)
             # A traceback would print the cause, and with it any password in the store's address.
             raise stopped from (error if self.store.uri == self.store.address else None)
-        if error is not None:
+        if error is not None and not isinstance(error, TakenOver):
             self._show_way_on(error)
 
     def _show_way_on(self, error: BaseException) -> None:

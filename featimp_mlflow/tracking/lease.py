@@ -11,12 +11,16 @@ import psutil
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
-from featimp_mlflow.errors import InputError
+from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking.store import Store
 
 _FIRST, _LATER, _BEAT, _RELEASED = "featimp.driver", "resumed.", "featimp.heartbeat", "featimp.released"
 _BEAT_SECONDS, _STALE_SECONDS = 20, 90
 _held: set[str] = set()
+
+
+class TakenOver(StoppedError):
+    """The run is now another driver's, so this one may write nothing more to it."""
 
 
 class Lease:
@@ -25,6 +29,7 @@ class Lease:
     def __init__(self, store: Store) -> None:
         self._store, self._stop, self._nonce = store, threading.Event(), uuid.uuid4().hex[:12]
         self._token = f"{_machine()} {os.getpid()} {_started(os.getpid())} {time.time():.0f} {self._nonce}"
+        self._shown = time.time()
 
     @property
     def tags(self) -> dict[str, str]:
@@ -50,9 +55,26 @@ class Lease:
         def beat() -> None:
             while not self._stop.wait(_BEAT_SECONDS):
                 with suppress(Exception):
-                    self._store.client.set_tag(run_id, _BEAT, f"{time.time():.0f}", synchronous=True)
+                    self.confirm(run_id)
+                    self._beat(run_id)
 
         threading.Thread(target=beat, daemon=True).start()
+
+    def confirm(self, run_id: str) -> None:
+        """Stop a driver that was silent for long, as in a closed laptop, and has been replaced."""
+        if time.time() - self._shown < _STALE_SECONDS / 2:
+            return
+        if _holder(self._store.client.get_run(run_id)) != self._token:
+            raise TakenOver(
+                f"another process took over the run {run_id} while this one was suspended or cut off. "
+                f"Let that one finish, then run `featimp summarize {run_id}`."
+            )
+        self._beat(run_id)
+
+    def _beat(self, run_id: str) -> None:
+        now = time.time()
+        self._store.client.set_tag(run_id, _BEAT, f"{now:.0f}", synchronous=True)
+        self._shown = now
 
     def drop(self) -> dict[str, str]:
         """Give up the claim, and return the tag that tells others so."""
@@ -63,10 +85,13 @@ class Lease:
 
 def check_free(run: Run) -> None:
     """Refuse a run that another driver is working on."""
-    later = _resumptions(run)
-    holder = run.data.params[f"{_LATER}{later}"] if later else run.data.tags.get(_FIRST)
-    if holder and _is_alive(holder, run):
+    if (holder := _holder(run)) and _is_alive(holder, run):
         raise _busy(run)
+
+
+def _holder(run: Run) -> str:
+    later = _resumptions(run)
+    return str(run.data.params[f"{_LATER}{later}"] if later else run.data.tags.get(_FIRST, ""))
 
 
 def _resumptions(run: Run) -> int:

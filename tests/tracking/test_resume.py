@@ -3,8 +3,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
@@ -15,7 +17,7 @@ from tracking.cases import Watched, all_runs, assert_same, children, interrupt, 
 from featimp_mlflow import eliminate, summarize
 from featimp_mlflow.api import stored
 from featimp_mlflow.errors import InputError, StoppedError
-from featimp_mlflow.tracking import journal
+from featimp_mlflow.tracking import journal, lease, runs
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +31,10 @@ def stopped(fits, at, run=study, **options):
         run(**options)
     assert f"resume={caught.value.run_id!r}" in caught.value.__notes__[0]
     return caught.value.run_id
+
+
+def elimination(**options):
+    return eliminate(Watched(), *table(5), cv=2, n_jobs=1, progress=False, models="none", **options)
 
 
 def snapshot(client):
@@ -82,6 +88,63 @@ def test_a_change_is_refused_by_name_and_touches_nothing(store, fits):
         with pytest.raises(InputError, match=said):
             study(**{"data": (X, y), "resume": run_id} | change)
     assert snapshot(store) == before
+
+
+def test_a_model_whose_code_has_changed_is_refused_by_its_scores(store, fits, monkeypatch):
+    run_id, predict = stopped(fits, 6), Watched.predict
+    monkeypatch.setattr(Watched, "predict", lambda self, X: 1.001 * predict(self, X))
+    with pytest.raises(InputError, match="the base's scores"):
+        study(resume=run_id)
+
+
+def test_a_failed_child_is_tried_again_and_a_second_copy_is_deleted(store, fits, monkeypatch):
+    write = journal.write_child
+    fits.at[3] = lambda: 1 / 0
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "write_child", lambda *child: write(*child) and write(*child))
+        failed = study()
+    assert [name for name, _ in failed.failures] == ["without x0"]
+    assert_same(study(resume=failed.run_id).importance, study(track=False).importance)
+    assert [run.info.status for run in children(store, failed.run_id).values()] == ["FINISHED"] * 5
+
+
+@pytest.mark.parametrize("run", [study, elimination])
+def test_no_run_is_ended_before_all_its_files_are_written(store, monkeypatch, run):
+    seen, repository = [], runs._repository
+
+    def watched(opened, target):
+        ids = target.info.run_id, target.data.tags.get("mlflow.parentRunId", target.info.run_id)
+        seen.extend(store.get_run(each).info.status for each in ids)
+        return repository(opened, target)
+
+    monkeypatch.setattr(runs, "_repository", watched)
+    assert store.get_run(run().run_id).info.status == "FINISHED"
+    assert set(seen) == {"RUNNING"}
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_a_driver_that_wakes_stops_only_if_another_machine_took_over(store, fits, monkeypatch, taken):
+    write, before = journal.write_child, []
+
+    def sleep_after_the_base(place, child):
+        run_id = write(place, child)
+        if child.role == "base":
+            monkeypatch.setattr(lease, "_machine", lambda: "elsewhere")
+            with pytest.raises(InputError, match="another process"):
+                lease.check_free(store.get_run(place.parent_id))
+            monkeypatch.setattr(lease, "time", SimpleNamespace(time=lambda: time.time() + 100))
+            if taken:
+                lease.Lease(place.store).claim(store.get_run(place.parent_id))
+            before.extend(snapshot(store))
+        return run_id
+
+    monkeypatch.setattr(journal, "write_child", sleep_after_the_base)
+    if taken:
+        with pytest.raises(StoppedError, match="took over"):
+            study()
+        assert snapshot(store) == before
+    else:
+        assert study().complete
 
 
 def test_a_study_that_lost_its_fingerprints_is_not_resumed(store, fits):
@@ -182,13 +245,10 @@ def test_a_full_disk_in_summarize_is_one_message(store, featimp, monkeypatch):
 
 
 def test_an_interrupted_elimination_resumes_to_the_same_path(client, fits):
-    def run(**options):
-        return eliminate(Watched(), *table(5), cv=2, n_jobs=1, progress=False, models="none", **options)
-
-    run_id = stopped(fits, 26, run)
+    run_id = stopped(fits, 26, elimination)
     assert len(children(client, run_id)) == 2
     assert not summarize(run_id).complete
-    found, expected = run(resume=run_id), run(track=False)
+    found, expected = elimination(resume=run_id), elimination(track=False)
     assert_same(found.path, expected.path)
     assert_same(found.test, expected.test)
     assert len(children(client, run_id)) == 4
