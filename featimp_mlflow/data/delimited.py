@@ -20,6 +20,10 @@ _SEPARATORS = "\t;|,"
 """A tie goes to the earlier one, since commas are also found inside numbers and text."""
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 """In order of trust. The library's own ranking is made for prose, and misreads tables of numbers."""
+_GARBLED = re.compile(
+    r"(?<![a-z])(?=[^\0-\x7f]{0,3}[À-ÿ¡-¿])[^\0-\x7f]{4}|[a-z][³¹¿¾¥£¡¯±¶„‡‰]+[a-z]|[ƒ‚].[ƒ‚]|Ã[¡-¿]"  # noqa: RUF001
+)
+"""What other alphabets become in Windows-1252, which takes nearly any bytes, and no Western word holds."""
 
 
 def read_delimited(data: bytes, options: ReadOptions, source: str) -> Cells:
@@ -64,6 +68,11 @@ def _as_utf8(data: bytes, encoding: str | None, source: str) -> bytes:
         raise InputError(
             f"{source} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Give a CSV, TSV, Excel "
             f"or Parquet file, or set {setting('encoding')} to its encoding, such as cp1250 or shift_jis."
+        )
+    if not encoding and match.encoding == "cp1252" and (odd := _GARBLED.search(str(match), 0, 1 << 22)):
+        raise InputError(
+            f"{source} is not UTF-8, and Windows-1252 garbles it ({odd[0]!r}). Save it as UTF-8, or set "
+            f"{setting('encoding')} to its encoding, such as cp1250, cp1251, gbk, shift_jis or cp1252."
         )
     return data if match.encoding == "utf_8" and not match.bom else str(match).encode()
 

@@ -206,3 +206,26 @@ def test_a_few_accents_survive_anywhere_in_a_file(tmp_path_factory, accents, enc
     rows = "1.5,plain\n" * (3000 if long else 1)
     path.write_bytes(f"a,b\n{rows}2.5,Caf{accents}e\n{rows * 2}".encode(encoding))
     assert set(read_table(path).b) == {"plain", f"Caf{accents}e"}
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Москва", "cp1251"),
+        ("Αθήνα", "cp1253"),
+        ("北京", "gbk"),
+        ("サイタマ", "shift_jis"),
+        ("서울", "cp949"),
+        ("Wrocław", "cp1250"),
+    ],
+)
+def test_another_code_page_is_refused_and_not_garbled(write, word, encoding):
+    path = write(f"town,b\n{word},1\n".encode(encoding))
+    with pytest.raises(InputError, match=r"data\.encoding"):
+        read_table(path)
+    assert read_table(path, encoding=encoding).town[0] == word
+
+
+def test_western_words_and_symbols_need_no_encoding(write):
+    words = ["Größe", "créée", "Þórður", "jäääär", "m³/h", "€€€€", "„gut“", "SÃO", "¿Qué?", "±5°C"]
+    assert read_table(write("\n".join(["a", *words]).encode("cp1252"))).a.tolist() == words
