@@ -58,6 +58,7 @@ class Source:
             split_column=config.split.column,
             test_path=config.split.test_path,
             raw_columns=self.logged.columns if self.logged else None,
+            text_columns=self.logged.text if self.logged else (),
         )
 
     def _with_task(self, spec: DataSpec) -> DataSpec:

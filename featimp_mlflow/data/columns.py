@@ -33,7 +33,9 @@ class _Ambiguous:
     example: str
 
 
-def type_columns(cells: Cells, options: ReadOptions, verbatim: Collection[str]) -> pd.DataFrame:
+def type_columns(
+    cells: Cells, options: ReadOptions, verbatim: Collection[str], text: Collection[str]
+) -> pd.DataFrame:
     """Return the typed table. This uses up the cells, and adds to their notes."""
     shown: dict[str, set[str]] = {"decimal": {"."} if cells.shows_point else set(), "date_order": set()}
     point = options.decimal == "." or (options.decimal is None and cells.separator == ",")
@@ -47,6 +49,8 @@ def type_columns(cells: Cells, options: ReadOptions, verbatim: Collection[str]) 
             values = _labels(column, spelled, _trimmed(spelled), name, notes)
         elif column.type not in (pa.string(), pa.large_string()):
             values = column.to_pandas() if name in verbatim else _stored(column)
+        elif name in text:
+            values = _as_pandas_reads(column)
         elif (values := _plain(column, point, shown["decimal"])) is None:
             values = _from_text(column, name, name in verbatim, shown, notes)
         return values, notes
@@ -118,7 +122,7 @@ def _from_text(
             readings = dates.read_dates(present) if dates.is_date(present).all() else {}
     if not readings:
         if verbatim:
-            return _texts(column).mask(lambda cells: cells.str.fullmatch(f"(?:{_PANDAS_BLANK})")).array
+            return _as_pandas_reads(column)
         return _labels(column, spelled, texts, name, notes)
 
     # Code -1 is an empty cell, and takes the extra last place.
@@ -136,6 +140,13 @@ def _from_text(
     if not others:
         shown[key].update(way for way in readings if way)
     return next(iter(columns.values()))
+
+
+def _as_pandas_reads(column: pa.ChunkedArray) -> Any:
+    """Return text as `pandas.read_csv` gives it, where true and false are booleans even among blanks."""
+    texts = _texts(column).mask(lambda cells: cells.str.fullmatch(f"(?:{_PANDAS_BLANK})"))
+    truth = texts.str.lower().map({"true": True, "false": False})
+    return truth.to_numpy() if 0 < truth.count() == texts.count() else texts.array
 
 
 def _as_numbers(

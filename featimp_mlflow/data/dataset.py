@@ -41,13 +41,15 @@ def load_dataset(
     split_column: str | None = None,
     test_path: str | None = None,
     raw_columns: Sequence[str] | None = None,
+    text_columns: Sequence[str] = (),
 ) -> Dataset:
     """Read the table that `spec` names and find its target.
 
     `raw_columns` are the inputs of a model that the user trained. X is then those columns, and
-    their text is spelled as `pandas.read_csv` gave it to that model.
+    their text is spelled as `pandas.read_csv` gave it to that model. It takes `text_columns` as text,
+    even where they hold numbers such as 5% or 02134.
     """
-    name, table, n_main, notes = _read(spec, test_path, raw_columns or ())
+    name, table, n_main, notes = _read(spec, test_path, raw_columns or (), text_columns)
     wanted = TARGETS[name] if spec.target is None and spec.path is None else spec.target
     if wanted is None:
         raise InputError(
@@ -82,7 +84,7 @@ def load_dataset(
 
 
 def _read(
-    spec: DataSpec, test_path: str | None, raw_columns: Sequence[str]
+    spec: DataSpec, test_path: str | None, raw_columns: Sequence[str], text_columns: Sequence[str]
 ) -> tuple[str, pd.DataFrame, int, list[str]]:
     if spec.path is None:
         if spec.name is None or test_path is not None:
@@ -97,18 +99,21 @@ def _read(
             raise InputError(f"split.test_path is the training file, {spec.path!r}. Set it to other rows.")
     options = ReadOptions(**{option.name: getattr(spec, option.name) for option in fields(ReadOptions)})
     versions = tuple((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
-    table, n_main, notes = _read_once(
-        tuple(files), versions, options, frozenset(map(plain_name, raw_columns))
-    )
+    verbatim, text = frozenset(map(plain_name, raw_columns)), frozenset(map(plain_name, text_columns))
+    table, n_main, notes = _read_once(tuple(files), versions, options, verbatim, text)
     return files[0].name, table, n_main, list(notes)
 
 
 @lru_cache(maxsize=2)
 def _read_once(
-    files: tuple[Path, ...], versions: object, options: ReadOptions, verbatim: frozenset[str]
+    files: tuple[Path, ...],
+    versions: object,
+    options: ReadOptions,
+    verbatim: frozenset[str],
+    text: frozenset[str],
 ) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
     """Spare each job of a sweep the reading. `versions` is only there to notice a changed file."""
-    return read_tables(files, options, verbatim)
+    return read_tables(files, options, verbatim, text)
 
 
 def _column(wanted: str, table: pd.DataFrame, source: str, key: str) -> str:

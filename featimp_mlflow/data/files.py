@@ -97,17 +97,17 @@ def find_file(path: str | os.PathLike[str], key: str) -> Path:
 
 
 def read_tables(
-    files: Sequence[Path], options: ReadOptions, verbatim: Collection[str] = ()
+    files: Sequence[Path], options: ReadOptions, verbatim: Collection[str] = (), text: Collection[str] = ()
 ) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
     """Return the files' rows in one table, how many of them the first file has, and notes.
 
     The files are typed together, so that a column means the same in each. Text in the `verbatim`
-    columns is left as `pandas.read_csv` gives it.
+    columns is left as `pandas.read_csv` gives it. Those in `text` stay text even where they hold numbers.
     """
-    cells = _read_cells(files[0], options)
+    cells = _read_cells(files[0], options, text)
     n_first = len(next(iter(cells.columns.values())))
     for file in files[1:]:
-        more = _read_cells(file, options)
+        more = _read_cells(file, options, text)
         if missing := [name for name in cells.columns if name not in more.columns]:
             raise InputError(
                 f"{file.name} lacks {some_names(missing)}. "
@@ -115,12 +115,15 @@ def read_tables(
             )
         cells.columns = {name: _append(column, more.columns[name]) for name, column in cells.columns.items()}
         cells.notes += more.notes
-    table = type_columns(cells, options, verbatim)
+    table = type_columns(cells, options, verbatim, text)
     return table, n_first, tuple(cells.notes)
 
 
-def _read_cells(file: Path, options: ReadOptions) -> Cells:
-    if (cells := _read_large(file, options)) is not None:
+def _read_cells(file: Path, options: ReadOptions, text: Collection[str]) -> Cells:
+    cells = _read_large(file, options)
+    if cells is not None and not any(
+        name in text and pa.types.is_primitive(column.type) for name, column in cells.columns.items()
+    ):
         return cells
     data = _read_bytes(file)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or file.suffix.lower() == ".parquet"):

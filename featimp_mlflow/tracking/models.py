@@ -1,7 +1,6 @@
 """Log a fitted model to a run, and load one that is already in MLflow."""
 
 import atexit
-import re
 import shutil
 from ast import literal_eval
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
+from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.tracking.packaging import save_model, without_restore_step
 
@@ -37,6 +37,8 @@ class LoggedModel:
     model_id: str | None
     """None for a model that was logged as a run's plain artifacts, as before MLflow 3."""
     run_id: str | None
+    text: tuple[str, ...] = ()
+    """The columns that its signature gives as text."""
 
 
 class UnsavableModel(Exception):
@@ -84,7 +86,7 @@ def load_logged(client: MlflowClient, uri: str) -> LoggedModel:
         folder = _fetch(client, location)
         description = Model.load(Path(folder, "MLmodel"))
     except (MlflowException, OSError) as error:
-        reason = re.sub(r"//[^/\s]*@", "//", " ".join(str(error).split())).rstrip(".")
+        reason = redact(" ".join(str(error).split())).rstrip(".")
         raise InputError(
             f"no model could be read from {uri!r}. {reason}. Check that "
             f"tracking.uri is the store that holds it, and that model.uri reads {_URI_FORMS}."
@@ -93,7 +95,9 @@ def load_logged(client: MlflowClient, uri: str) -> LoggedModel:
     if "xgboost" in description.flavors:
         params = client.get_run(run_id).data.params if run_id else {}
         _restore_xgboost_recipe(model, params, uri)
-    return LoggedModel(model, _columns(description, model), uri, model_id, run_id)
+    inputs = description.get_input_schema() or ()
+    text = tuple(str(spec.name) for spec in inputs if getattr(spec.type, "name", None) == "string")
+    return LoggedModel(model, _columns(description, model), uri, model_id, run_id, text)
 
 
 def link_model(client: MlflowClient, run_id: str, logged: LoggedModel) -> None:

@@ -141,3 +141,14 @@ def test_uci_iris_differs_in_its_two_misprinted_rows():
     data = load_dataset(DataSpec("iris_uci", classes=["setosa", "versicolor"]))
     assert np.flatnonzero((load_iris().data[:100] != data.X.to_numpy()).any(axis=1)).tolist() == [34, 37]
     assert data.task == "binary"
+
+
+@pytest.mark.parametrize("repeats", [1, 3000])
+def test_a_logged_model_gets_text_where_it_was_given_text(write, monkeypatch, repeats):
+    monkeypatch.setattr("featimp_mlflow.data.files.LARGE", 10_000)
+    path = write("off,zip,auto,y\n" + "5%,10001,True,0\n10%,94110,,1\n0%,10001,False,1\n" * repeats)
+    expected = pd.read_csv(path, dtype={"zip": "str"}).drop(columns="y")
+    spec = DataSpec(path=path, target="y")
+    assert_frame_equal(
+        load_dataset(spec, raw_columns=list(expected), text_columns=["off", "zip"]).X, expected
+    )
