@@ -117,14 +117,18 @@ def _file(stored: Stored, record: Any) -> None:
 
 
 def pick_studies(store: Store, picks: list[str]) -> list[Run]:
-    """The studies that ids, run names or `tag=value` name. A sweep's id names all of its studies."""
+    """The studies that ids, run names or `tag=value` name. A sweep's id or name means all of its studies."""
     experiments = [each.experiment_id for each in store.client.search_experiments(max_results=50_000)]
     studies = list(runs.search(store, experiments, runs.ROLE, "study"))
+    sweeps = {
+        run.info.run_id: run.info.run_name for run in runs.search(store, experiments, runs.ROLE, "sweep")
+    }
     found: dict[str, Run] = {}
     for pick in picks:
         key, _, value = pick.removeprefix("tag:").removeprefix("tags.").partition("=")
         by_id = [run for run in studies if pick in (run.info.run_id, run.data.tags.get(runs.PARENT))]
         named = [run for run in studies if pick == run.info.run_name or run.data.tags.get(key) == value]
+        named = named or [run for run in studies if pick == sweeps.get(run.data.tags.get(runs.PARENT))]
         # A name or a tag also fits attempts that were stopped; only an id picks one of those.
         matches = by_id or [run for run in named if run.info.status in ("FINISHED", "FAILED")]
         if not matches:
