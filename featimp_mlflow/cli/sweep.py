@@ -95,6 +95,11 @@ def _prepare_optuna(composed: DictConfig) -> bool:
         return False
     import optuna
 
+    if sweeper.storage is not None and optuna.__version__.startswith("2."):
+        raise InputError(
+            "hydra.sweeper.storage is set, but the Optuna 2 of Hydra's sweeper cannot open a database with "
+            "SQLAlchemy 2. Leave it out: every trial is kept as a study in the store."
+        )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sweeper.direction = "maximize"
     if sweeper.sampler.get("seed", 0) is None:

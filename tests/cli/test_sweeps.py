@@ -51,6 +51,8 @@ def test_a_sweep_is_one_run_that_compares_its_studies(sweep, stored, featimp, mo
     )
     assert {run.info.run_name for run in found} == set(names(stored))
 
+    assert "2 studies compared" in featimp("compare", "models").stdout
+
     again = featimp("summarize", parent.info.run_id, "output=again")
     assert link in again.stdout
     assert Path("again/comparison.csv").read_bytes() == Path("out/comparison.csv").read_bytes()
@@ -141,6 +143,12 @@ def test_optuna_raises_the_base_score(sweep, stored):
     assert len(set(scores)) == 3
     assert search["best_value"] == pytest.approx(max(scores))
     assert f"Best trial:   model.params.C={search['best_params']['++model.params.C']}" in done.stdout
+
+
+def test_optunas_own_database_is_refused_in_one_message(sweep):
+    done = sweep(*OPTUNA, "hydra.sweeper.storage=sqlite:///trials.db", "model.params.C=1,2")
+    assert (done.returncode, done.stderr[:28]) == (2, "error: hydra.sweeper.storage")
+    assert not Path("trials.db").exists()
 
 
 def test_optuna_weighs_unlike_models_on_one_metric(sweep):
