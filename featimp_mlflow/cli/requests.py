@@ -13,7 +13,6 @@ from featimp_mlflow.api.study import StudyOptions, run_study
 from featimp_mlflow.cli.schema import Config, TrackingConfig, flat
 from featimp_mlflow.cli.source import Chosen, Source
 from featimp_mlflow.core.folds import Split
-from featimp_mlflow.core.names import match_names
 from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.execution.pools import Compute
@@ -105,10 +104,8 @@ def study(config: Config, invocation: Invocation) -> Study:
     source = Source(config)
     chosen, table = source.choose(), source.dataset.X
     split = source.test_file(chosen.data) or source.splitting().draw(chosen.data)
-    named = match_names(config.data.categorical, list(table.columns), "data.categorical")
-    odds = OddsOptions(
-        **asdict(config.odds), categorical=[name for name in named if name in chosen.data.features]
-    )
+    categorical = [name for name in source.categorical() if name in chosen.data.features]
+    odds = OddsOptions(**asdict(config.odds), categorical=categorical)
     logged = (source.logged, table) if source.logged else None
     options = StudyOptions(config.ablation.clusters, config.ablation.tolerance, odds, logged)
     return run_study(_request(config, source, chosen, split, invocation), options)

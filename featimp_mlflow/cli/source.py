@@ -12,6 +12,7 @@ from featimp_mlflow.cli import estimator
 from featimp_mlflow.cli.schema import Config
 from featimp_mlflow.core.folds import Split, integer_codes
 from featimp_mlflow.core.inputs import Labelled, labelled
+from featimp_mlflow.core.names import match_names
 from featimp_mlflow.core.splitting import Splitting
 from featimp_mlflow.data.dataset import load_dataset
 from featimp_mlflow.data.roles import chosen_columns, plan_features
@@ -70,6 +71,12 @@ class Source:
                 f"{'classifier' if classifier else 'regressor'}. Leave data.task out, or change the model."
             )
         return replace(spec, task=spec.task or ("classification" if classifier else "regression"))
+
+    def categorical(self) -> list[str]:
+        """The columns whose numbers are levels, by the config's word or by the model's own encoding."""
+        X = self.dataset.X
+        named = match_names(self._config.data.categorical, list(X.columns), "data.categorical")
+        return list(dict.fromkeys([*named, *recipes.numbers_as_levels(self._own, X)]))
 
     def splitting(self) -> Splitting:
         """How the config splits rows."""

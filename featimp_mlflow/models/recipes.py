@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.utils import get_tags
 
 from featimp_mlflow.core.parts import parts
@@ -44,17 +45,37 @@ def prepares_its_columns(model: Any) -> bool:
 def columns_asked_for(model: Any, columns: pd.Index) -> list[str]:
     """Return the columns that a model picks by name or position, or may pick in code of the user's own."""
     asked: set[str] = set()
-    positions = pd.Series(columns, index=columns)
     for part in parts(model, frozen=True):
         foreign = hasattr(part, "transform") and not type(part).__module__.startswith(_KNOWN_STEPS)
         if foreign or isinstance(part, FunctionTransformer):
             return list(columns)
         for _, step, picks in part.transformers if isinstance(part, ColumnTransformer) else ():
-            for pick in [] if step == "drop" or callable(picks) else _each_pick(picks):
-                with suppress(LookupError, TypeError):
-                    by_name = isinstance(pick, str)
-                    asked.update(np.atleast_1d(positions.loc[pick] if by_name else positions.iloc[pick]))
+            asked.update(() if step == "drop" else _picked(picks, columns))
     return [name for name in columns if name in asked]
+
+
+def numbers_as_levels(model: Any, X: pd.DataFrame) -> list[str]:
+    """Return the columns of numbers, such as postcodes, that the model's first step one-hot encodes."""
+    while isinstance(model, Pipeline):
+        model = model[0]
+    encoded: list[str] = []
+    for _, branch, picks in model.transformers if isinstance(model, ColumnTransformer) else ():
+        steps = [step for _, step in branch.steps] if isinstance(branch, Pipeline) else [branch]
+        if isinstance(
+            next((step for step in steps if not isinstance(step, SimpleImputer)), None), OneHotEncoder
+        ):
+            encoded += _picked(picks, X.columns)
+    return [name for name in encoded if X[name].dtype.kind in "iuf"]
+
+
+def _picked(picks: Any, columns: pd.Index) -> list[str]:
+    positions, names = pd.Series(columns, index=columns), list[str]()
+    for pick in [] if callable(picks) else _each_pick(picks):
+        with suppress(LookupError, TypeError):
+            names += np.atleast_1d(
+                positions.loc[pick] if isinstance(pick, str) else positions.iloc[pick]
+            ).tolist()
+    return names
 
 
 def _each_pick(picks: Any) -> list[Any]:

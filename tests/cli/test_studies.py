@@ -125,6 +125,8 @@ def test_resume_builds_a_stored_target_only_when_trusted(churn, quick, featimp, 
 
 @pytest.mark.parametrize("scheme", ["models", "runs"])
 def test_a_logged_model_is_retrained_and_read(scheme, churn, quick, succeed, stored, monkeypatch):
+    # The model one-hot encodes these numbers, so their odds ratio is of a level and no slope.
+    churn = churn.assign(plan=np.where(churn["plan"] == churn["plan"].min(), 10, 30))
     X, y = churn[["plan", "tenure", "noise"]], churn["churn"]
     prepare = ColumnTransformer([("text", OneHotEncoder(drop="first"), [0]), ("n", "passthrough", [1, 2])])
     model = make_pipeline(prepare, LogisticRegression(C=0.3)).fit(X, y)
