@@ -85,12 +85,10 @@ def track_elimination(
     ledger.check_same(manifest, first.before if first else {}, start)
     with ledger.opened(manifest) as (manifest, stored):
         journal = ledger.journal
-        rounds = [record for record in elimination.unbroken(stored.rounds) if record.removed]
+        rounds = walk.retrace(
+            manifest, [each for each in elimination.unbroken(stored.rounds) if each.removed]
+        )
         journal.discard([str(each.run_id) for each in stored.rounds.values() if each.number > len(rounds)])
-        # An engine that carries its work must take the same steps to give the same digits.
-        for count in range(1, len(rounds) + 1):
-            if count == len(rounds) or (walk.runner.engine.threads and walk.runner.engine.carries):
-                walk.go_to(elimination.remaining(manifest, rounds[:count]))
 
         def write(record: RoundRecord) -> None:
             subsets = [each.subset for each in record.ablations]

@@ -78,6 +78,18 @@ class Walk:
         self.runner.ablate(reference, subsets, columns, wanted, records.append, advance, ahead=ahead)
         return tuple(sorted(records, key=lambda record: record.position))
 
+    def retrace(self, manifest: Manifest, rounds: list[RoundRecord]) -> list[RoundRecord]:
+        """Follow stored rounds, and return those that stand: all before a failure that does not recur."""
+        for count, record in enumerate([*rounds, None]):
+            failed = [each.subset for each in record.ablations if each.error] if record else []
+            # An engine that carries its work must take the same steps to give the same digits.
+            stepwise = self.runner.engine.threads and self.runner.engine.carries
+            if count and (failed or stepwise or record is None):
+                self.go_to(elimination.remaining(manifest, rounds[:count]))
+            if failed and not all(each.error for each in self._ablate(failed, lambda steps: None, 0)):
+                return rounds[:count]
+        return rounds
+
     def finish(
         self,
         manifest: Manifest,

@@ -33,8 +33,9 @@ def stopped(fits, at, run=study, **options):
     return caught.value.run_id
 
 
-def elimination(**options):
-    return eliminate(Watched(), *table(5), cv=2, n_jobs=1, progress=False, models="none", **options)
+def elimination(needs=None, **options):
+    model = Watched(needs=needs)
+    return eliminate(model, *table(5), cv=2, n_jobs=1, progress=False, models="none", **options)
 
 
 def snapshot(client):
@@ -253,6 +254,23 @@ def test_an_interrupted_elimination_resumes_to_the_same_path(client, fits):
     assert_same(found.test, expected.test)
     assert len(children(client, run_id)) == 4
     assert_same(summarize(run_id).path, found.path)
+
+
+def test_an_elimination_goes_back_to_the_round_of_a_failure_that_has_passed(store, fits):
+    fits.at[18] = lambda: 1 / 0
+    failed = elimination()
+    assert [name[:7] for name, _ in failed.failures] == ["round 2"]
+    found = elimination(resume=failed.run_id)
+    assert found.complete
+    assert_same(found.path, elimination(track=False).path)
+    assert found.path["run_id"][1] == failed.path["run_id"][1]
+    assert len(children(store, found.run_id)) == 4
+
+
+def test_an_elimination_keeps_the_rounds_whose_failure_recurs(store):
+    failed = elimination(needs="x0")
+    assert failed.failures
+    assert elimination(needs="x0", resume=failed.run_id).path.equals(failed.path)
 
 
 @pytest.mark.parametrize("command", [[], ["eliminate"]])
