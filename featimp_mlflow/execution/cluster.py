@@ -21,7 +21,7 @@ except ImportError as error:
         "compute=dask needs Dask, which is not installed. Run: pip install distributed"
     ) from error
 
-_CONNECT_SECONDS, _PATIENCE_SECONDS = 10, 60
+_CONNECT_SECONDS, _PATIENCE_SECONDS, _SCATTERS = 10, 60, 3
 
 
 class _Parcel:
@@ -51,13 +51,15 @@ class _Shared:
     whole: "_Shared | None" = None
     """The job that a Narrowing is cut from."""
     future: Any = None
+    losses: int = 0
+    """The cluster's count of lost tasks when a worker was last known to hold the value."""
 
 
 class Cluster:
     """The scheduler at an address, or else the caller's own client."""
 
     def __init__(self, address: str | None) -> None:
-        self._own = address is not None
+        self._own, self._losses, self.window = address is not None, 0, 1
         self._futures: set[Any] = set()
         try:
             self._client = (
@@ -82,13 +84,25 @@ class Cluster:
         return _Shared(value, whole)
 
     def _scattered(self, shared: _Shared) -> Any:
-        # Again when every worker that held it is gone.
-        if shared.future is None or shared.future.status != "finished":
-            parcel = _Parcel(shared.value)
-            [shared.future] = self._client.scatter(
-                [parcel], broadcast=True, hash=False, timeout=_PATIENCE_SECONDS
-            )
+        """Send the value, unless a worker still holds it."""
+        held = shared.future is not None and shared.future.status == "finished"
+        # A task's loss can be reported before its data's, and the next task would be blamed for that.
+        if held and shared.losses != self._losses:
+            held = any(self._client.who_has([shared.future]).values())
+        if not held:
+            shared.future = self._scatter(_Parcel(shared.value))
+        shared.losses = self._losses
         return shared.future
+
+    def _scatter(self, parcel: _Parcel, tries: int = _SCATTERS) -> Any:
+        try:
+            return self._client.scatter([parcel], broadcast=True, hash=False, timeout=_PATIENCE_SECONDS)[0]
+        except OSError as error:
+            if tries == 1 or isinstance(error, TimeoutError):
+                raise
+        # The scheduler lists a dead worker for a moment, and sends to it.
+        time.sleep(1)
+        return self._scatter(parcel, tries - 1)
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Any:
         own = [each for each in arguments if not isinstance(each, _Shared)]
@@ -108,6 +122,7 @@ class Cluster:
         try:
             return delivered(future.result())
         except (distributed.KilledWorker, CancelledError) as error:
+            self._losses += 1
             raise WorkerDied(
                 "every Dask worker that tried it died; they may have run out of memory"
             ) from error

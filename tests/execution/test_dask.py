@@ -5,6 +5,7 @@ import joblib
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from distributed.comm import CommClosedError
 from execution.workers import Fragile, pids, table
 
 from featimp_mlflow import ablate, eliminate, summarize
@@ -64,7 +65,8 @@ def test_an_elimination_sends_no_table_for_a_round_and_equals_the_local_one(clus
     pd.testing.assert_frame_equal(found.path, expected.path, check_exact=True)
 
 
-def test_compute_dask_equals_the_local_command(cluster, store, featimp, scattered):
+def test_compute_dask_equals_the_local_command(cluster, store, featimp, scattered, monkeypatch):
+    monkeypatch.setattr(ours, "_CONNECT_SECONDS", 60)
     for compute in ([], ["compute=dask", f"compute.address={cluster.scheduler_address}"]):
         assert featimp("data=iris", *compute).returncode == 0
     assert scattered.count("Job") == 1
@@ -85,6 +87,19 @@ def test_an_absent_scheduler_is_one_message_and_no_run(store, featimp, monkeypat
     assert done.returncode == 2
     assert "dask scheduler" in done.stderr
     assert not store.search_runs(["1"])
+
+
+def test_a_worker_that_dies_as_the_table_is_sent_does_not_stop_the_study(cluster, monkeypatch):
+    scatter = Client.scatter
+
+    def once(client, *given, **options):
+        monkeypatch.setattr(Client, "scatter", scatter)
+        raise CommClosedError
+
+    monkeypatch.setattr(Client, "scatter", once)
+    with Client(cluster):
+        found = ablate(Fragile(), *table(), **QUICK)
+    assert_local(found)
 
 
 def test_a_lost_workers_subsets_run_again_elsewhere(cluster, tmp_path):
