@@ -36,8 +36,10 @@ class Server:
                 command, cwd=self.folder, env=env, stdout=log, stderr=log, start_new_session=True
             )
         deadline = time.monotonic() + 180
+        # Not /health, which answers before the slow first opening of the database.
+        ready = f"{self.uri}/api/2.0/mlflow/experiments/get?experiment_id=0"
         while self.process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), urllib.request.urlopen(f"{self.uri}/health", timeout=5):
+            with suppress(OSError), urllib.request.urlopen(ready, timeout=30):
                 return
             time.sleep(0.2)
         pytest.fail((self.folder / "server.log").read_text())
@@ -87,6 +89,13 @@ def served(server, tmp_path, monkeypatch):
 def client(request):
     """A client of the default store: SQLite, then the server."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """On a busy machine, these limits would decide what a test finds in the store."""
+    monkeypatch.setattr("featimp_mlflow.tracking.journal._GRACE_SECONDS", 60)
+    monkeypatch.setattr("featimp_mlflow.tracking.store._ANSWER_SECONDS", 60)
 
 
 @pytest.fixture

@@ -147,6 +147,8 @@ def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monke
         return create(client, *given, run_name=run_name, **named)
 
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+    # Enough to outlast the time that the server is given to start.
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "9")
     monkeypatch.setattr(MlflowClient, "create_run", create_then_crash)
     found = study()
     restart.join()
