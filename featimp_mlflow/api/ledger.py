@@ -23,6 +23,7 @@ from featimp_mlflow.tracking import reading, runs
 from featimp_mlflow.tracking.journal import Journal
 from featimp_mlflow.tracking.lease import check_free
 from featimp_mlflow.tracking.models import UnsavableModel, discard_models, log_model
+from featimp_mlflow.tracking.packaging import COLUMN_TYPES
 from featimp_mlflow.tracking.reading import Stored
 from featimp_mlflow.tracking.store import find_place, open_store
 
@@ -33,7 +34,6 @@ _FINGERPRINTS = {
     "model": "the model",
     "held_out": "the held-out rows",
 }
-_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime"}
 
 
 class Ledger:
@@ -130,7 +130,9 @@ class Ledger:
     def _schema(self) -> dict[str, str]:
         X, names = self.plan.problem.X, self.plan.problem.features
         dtypes = X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype] * len(names)
-        return {name: _TYPES.get(dtype.kind, "string") for name, dtype in zip(names, dtypes, strict=True)}
+        return {
+            name: COLUMN_TYPES.get(dtype.kind, "string") for name, dtype in zip(names, dtypes, strict=True)
+        }
 
     def _read(self) -> Stored:
         stored = reading.read(self.store, runs.get(self.store, self.journal.run_id))

@@ -31,7 +31,7 @@ _ALWAYS_REQUIRED = {
     "sklearn": "scikit-learn",
     "scipy": "scipy",
 }
-_COLUMN_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime", "O": "string"}
+COLUMN_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime", "O": "string"}
 _BY_VALUE = threading.Lock()
 
 
@@ -95,12 +95,12 @@ def _column_type(column: pd.Series) -> Any:
     # MLflow counts dates in nanoseconds, which cannot reach the 9999-12-31 of many exports.
     if dtype.kind == "M" and not column.dropna().between(pd.Timestamp.min, pd.Timestamp.max).all():
         return AnyType()
-    return _COLUMN_TYPES.get(dtype.kind, AnyType())
+    return COLUMN_TYPES.get(dtype.kind, AnyType())
 
 
 def _output_schema(fitted: Any) -> Schema:
     kind = np.asarray(getattr(fitted, "classes_", 0.0)).dtype.kind
-    return Schema([ColSpec(_COLUMN_TYPES.get(kind, "string"))])
+    return Schema([ColSpec(COLUMN_TYPES.get(kind, "string"))])
 
 
 def _behind_restore_step(fitted: Any, X: Any, inputs: Schema) -> Any:
