@@ -49,7 +49,9 @@ PIPELINES = {
     "named": named_pipeline,
     "text": with_text,
     "target encoder": partial(named_pipeline, encoder=TargetEncoder(cv=KFold(3))),
-    "search": partial(named_pipeline, final=GridSearchCV(tight(), {"C": [0.01, 1]}, cv=2)),
+    "search": partial(
+        named_pipeline, final=GridSearchCV(tight(), {"class_weight": [None, "balanced"]}, cv=2)
+    ),
     "calibrated": partial(named_pipeline, final=CalibratedClassifierCV(LinearSVC(tol=1e-8), cv=2)),
     "stacked": partial(
         named_pipeline,
