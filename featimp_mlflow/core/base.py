@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from featimp_mlflow.core.intervals import ROUNDING
 from featimp_mlflow.core.metrics import Metric
+from featimp_mlflow.core.no_skill import no_skill, prior_of
 from featimp_mlflow.core.problem import Predictions, Problem, take_rows
 from featimp_mlflow.core.records import BaseRecord, FoldScores, HeavyRows, MetricInfo
 from featimp_mlflow.core.scoring import FoldScorer, Measures, Paired, variance
@@ -16,6 +19,8 @@ from featimp_mlflow.errors import InputError, did_you_mean
 
 SQUARED = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
 _BLOCKS, _BLOCK_UNITS = 20, 5
+_HEAVY_PAIR = 24
+"""The two largest of a hundred squared normal errors seldom add up to this many average ones."""
 
 
 @dataclass(frozen=True)
@@ -61,44 +66,36 @@ def _block_sums(influence: np.ndarray) -> tuple[float, ...]:
 
 def _baseline(problem: Problem, metrics: Sequence[Metric], fold: int, base: FoldBase) -> Paired:
     train, test = problem.folds[fold].train, problem.folds[fold].test
-    weights = None if problem.weights is None else problem.weights[train]
-    predictions = no_skill(problem, fold)
+    predictions = no_skill(prior_of(problem, train), len(test), base.predictions)
+    fitted = None
+    if not all(metric.response for metric in metrics):
+        dummy = DummyRegressor() if problem.task == "regression" else DummyClassifier()
+        weights = None if problem.weights is None else problem.weights[train]
+        fitted = dummy.fit(train[:, None], problem.y[train], weights), take_rows(problem.X, test)
     scorer, paired = FoldScorer(problem, fold), {}
     for metric in metrics:
         # A user's scorer may ask for what only the real model has.
-        with suppress(Exception if metric.formula is None else ()):  # type: ignore[arg-type]
-            fitted = None
-            if metric.response is None:
-                dummy = DummyRegressor() if problem.task == "regression" else DummyClassifier()
-                fitted = dummy.fit(train[:, None], problem.y[train], weights), take_rows(problem.X, test)
+        with suppress(InputError):
             paired.update(scorer.pair([metric], predictions, base.measures, fitted)[0])
     return {name: pair for name, pair in paired.items() if np.isfinite(pair).all()}
 
 
-def no_skill(problem: Problem, fold: int) -> Predictions:
-    """Predict the training rows' mean, or their class shares, for every test row."""
-    train, shape = problem.folds[fold].train, (1, len(problem.folds[fold].test))
-    weights = None if problem.weights is None else problem.weights[train]
-    if problem.task == "regression":
-        return {"predict": np.full(shape, np.average(problem.codes[train], weights=weights))}
-    counts = np.bincount(problem.codes[train], weights, len(problem.classes))
-    shares = np.broadcast_to(counts / counts.sum(), (*shape, len(counts)))
-    margins = shares[:, :, 1] - shares[:, :, 0] if problem.task == "binary" else shares
-    return {"predict": np.full(shape, counts.argmax()), "predict_proba": shares, "decision_function": margins}
-
-
 def heavy_rows(problem: Problem, metrics: Sequence[Metric], bases: Sequence[FoldBase]) -> HeavyRows | None:
     """Find whether two rows, or one in two hundred, hold a quarter of the squared error that ranks."""
-    if metrics[0].name not in SQUARED or metrics[0].formula is None:
+    if metrics[0].standard not in SQUARED:
         return None
-    errors = np.zeros(len(problem.y))
+    errors, scored = np.zeros((2, len(problem.y)))
     for fold, base in zip(problem.folds, bases, strict=True):
         errors[fold.test] += np.square(base.predictions["predict"][0] - problem.codes[fold.test])
-    errors = np.sort((errors if problem.weights is None else errors * problem.weights)[errors > 0])[::-1]
+        scored[fold.test] += 1
+    weights = scored > 0 if problem.weights is None else problem.weights * (scored > 0)
+    errors = np.sort((errors * weights / scored.clip(1))[weights > 0])[::-1]
     shares = np.cumsum(errors[: max(2, len(errors) // 200)]) / max(errors.sum(), np.finfo(float).tiny)
-    if len(errors) < 60 or shares[-1] < 0.25:
+    # In a small table, two rows of ordinary errors hold a quarter by chance.
+    needed = max(0.25, _HEAVY_PAIR / len(errors))
+    if shares[-1] < needed or errors[0] <= ROUNDING**2 * np.square(problem.codes).max():
         return None
-    rows = int(np.searchsorted(shares, 0.25)) + 1
+    rows = int(np.searchsorted(shares, needed)) + 1
     return HeavyRows(rows, float(shares[rows - 1]))
 
 
@@ -114,7 +111,7 @@ def check_tolerance(tolerance: Any, metrics: Sequence[Metric]) -> dict[str, floa
                 f"the tolerance names {name!r}, which is not one of the study's metrics."
                 f"{did_you_mean(name, names)} Use {', '.join(names)}."
             )
-        if not isinstance(value, int | float | np.number) or not 0 <= value < np.inf:
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
             raise InputError(f"the tolerance is {value!r}. Give a number, 0 or more, in the metric's units.")
     return {name: float(value) for name, value in given.items()}
 

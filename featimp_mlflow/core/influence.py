@@ -28,15 +28,18 @@ class Truth:
 
 
 def _mean(truth: Truth, values: np.ndarray) -> Scored:
+    # Not einsum or a matrix product: how those round a long row depends on the other rows of the batch.
+    influence = values * truth.weights
     total = truth.weights.sum()
-    scores = np.einsum("sn,n->s", values, truth.weights) / total
-    influence = values - scores[:, None]
+    scores = influence.sum(axis=1) / total
+    np.subtract(values, scores[:, None], out=influence)
     influence *= truth.weights / total
     return scores, influence
 
 
 def _chance_of_truth(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
-    return probabilities[:, np.arange(len(truth.y)), truth.y]
+    cells = np.arange(len(truth.y)) * truth.n_classes + truth.y
+    return probabilities.reshape(len(probabilities), -1).take(cells, axis=1)
 
 
 def brier(truth: Truth, probabilities: np.ndarray) -> Scored:
@@ -81,34 +84,32 @@ def r2(truth: Truth, predicted: np.ndarray) -> Scored:
 
 def _delong(is_positive: np.ndarray, weights: np.ndarray, values: np.ndarray) -> Scored:
     """The AUC and DeLong's placement values (DeLong, DeLong and Clarke-Pearson, 1988), with weights."""
+    # Each row's share of its own class: of the negatives in the real part, of the positives in the other.
+    # One gather and one running sum then serve both.
+    shares = np.where(is_positive, 1j / weights[is_positive].sum(), 1 / weights[~is_positive].sum()) * weights
     order = np.argsort(values, axis=1)
-    ordered = np.take_along_axis(values, order, axis=1)
-    starts = np.ones(values.shape, dtype=bool)
-    starts[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    first = np.flatnonzero(starts)
-    lengths = np.diff(first, append=values.size)
-
-    def share_below(shares: np.ndarray) -> np.ndarray:
-        """The share that lies below each value, counting half of those tied with it."""
-        running = np.cumsum(shares, axis=1).ravel()
-        middle = (running[first] - shares.ravel()[first] + running[first + lengths - 1]) / 2
-        return np.repeat(middle, lengths).reshape(values.shape)
-
-    positives, negatives = (
-        (weights * side / weights[side].sum())[order] for side in (is_positive, ~is_positive)
-    )
-    beaten = share_below(negatives)
-    scores = np.einsum("sn,sn->s", positives, beaten)
-    placed = positives * (beaten - scores[:, None]) + negatives * (
-        1 - share_below(positives) - scores[:, None]
-    )
-    influence = np.empty(values.shape)
-    np.put_along_axis(influence, order, placed, axis=1)
-    return np.where(np.isnan(values).any(axis=1), np.nan, scores), influence
+    running = np.zeros((len(values), values.shape[1] + 1), dtype=complex)
+    np.cumsum(shares.take(order), axis=1, out=running[:, 1:])
+    # Twice the share that lies below each value, counting half of those tied with it.
+    below = running[:, :-1] + running[:, 1:]
+    order += np.arange(0, values.size, values.shape[1])[:, None]
+    ordered = values.take(order)
+    tied = ordered[:, 1:] == ordered[:, :-1]
+    for subset in np.flatnonzero(tied.any(axis=1)):
+        edges = np.flatnonzero(np.concatenate([[True], ~tied[subset], [True]]))
+        below[subset] = np.repeat(running[subset, edges[:-1]] + running[subset, edges[1:]], np.diff(edges))
+    placed = np.empty(values.size, dtype=complex)
+    placed[order.ravel()] = below.ravel()
+    placed = placed.reshape(values.shape)
+    influence = np.where(is_positive, placed.real, 2 - placed.imag)
+    scores = (influence * shares.imag).sum(axis=1)
+    influence -= scores[:, None]
+    influence *= (shares.real + shares.imag) / 2
+    return np.where(np.isnan(ordered[:, -1]), np.nan, scores / 2), influence
 
 
 def auc(truth: Truth, values: np.ndarray) -> Scored:
-    return _delong(truth.y == 1, truth.weights, values[:, :, 1] if values.ndim == 3 else values)
+    return _delong(truth.y == 1, truth.weights, values[:, :, 1].copy() if values.ndim == 3 else values)
 
 
 def auc_against_rest(truth: Truth, probabilities: np.ndarray, weighted: bool = False) -> Scored:
@@ -118,6 +119,9 @@ def auc_against_rest(truth: Truth, probabilities: np.ndarray, weighted: bool = F
         own = _delong(truth.y == label, truth.weights, np.ascontiguousarray(probabilities[:, :, label]))
         scores += share * own[0]
         influence += share * own[1]
+        if weighted:
+            # A row also moves its class's share.
+            influence += own[0][:, None] * (((truth.y == label) - share) * truth.weights / sizes.sum())
     return scores, influence
 
 

@@ -10,6 +10,9 @@ from featimp_mlflow.core.records import FoldScores, MetricInfo, Sampling
 WIDENING = 1.25
 """Rows of different folds are not quite independent, since each trains the others' models, and a fit has
 noise of its own. This factor on the standard error is chosen by benchmarks/calibration.py."""
+LEAN = 0.1
+"""A delta that comes out too low has too small a standard error as well. So its interval is longer above
+by this share, and as much shorter below. Chosen by the same benchmark."""
 JACKKNIFE_BLOCKS = 20
 ROUNDING = 1e-12
 """Differences below this share of the scores are rounding."""
@@ -28,7 +31,12 @@ class Estimates:
 
 
 def estimate(
-    values: np.ndarray, variances: np.ndarray, metric: MetricInfo, sampling: Sampling, df: float | None = None
+    values: np.ndarray,
+    variances: np.ndarray,
+    metric: MetricInfo,
+    sampling: Sampling,
+    df: float | None = None,
+    lean: float = 0,
 ) -> Estimates:
     """Combine per-fold values (a row for each subset) and their within-fold variances."""
     folds = values.shape[1]
@@ -50,12 +58,17 @@ def estimate(
             # No changed prediction in n rows leaves room for a few in the next n.
             total += 1 / sampling.test_rows**2
         se = WIDENING * np.sqrt(total)
+    return bounded(mean, se, df, 0 if metric.interval == "corrected_t" else lean)
+
+
+def bounded(mean: np.ndarray, se: np.ndarray, df: float, lean: float) -> Estimates:
+    """Give means their t intervals, and p-values that are below 0.05 just when those leave out zero."""
     if df < 1:
-        se = np.full_like(mean, np.nan)
-    half = stdtrit(max(df, 1), 0.975) * se
+        se, df = np.full_like(mean, np.nan), 1
+    below, above, quantile = (1 - lean) * se, (1 + lean) * se, stdtrit(df, 0.975)
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = 2 * stdtr(max(df, 1), -np.abs(np.where((mean == 0) & (se == 0), 0, mean / se)))
-    return Estimates(mean, se, mean - half, mean + half, p_value)
+        t = np.where((mean == 0) & (se == 0), 0, mean / np.where(mean > 0, below, above))
+    return Estimates(mean, se, mean - quantile * below, mean + quantile * above, 2 * stdtr(df, -np.abs(t)))
 
 
 def deltas(base: FoldScores, others: list[FoldScores], metric: MetricInfo, sampling: Sampling) -> Estimates:
@@ -66,7 +79,7 @@ def deltas(base: FoldScores, others: list[FoldScores], metric: MetricInfo, sampl
     noise = ROUNDING * max(map(abs, base.scores))
     differences[np.abs(differences) <= noise] = 0
     variances[variances <= noise**2] = 0
-    found = estimate(differences, variances, metric, sampling)
+    found = estimate(differences, variances, metric, sampling, lean=LEAN)
     found.mean[np.abs(found.mean) <= noise] = 0
     return found
 

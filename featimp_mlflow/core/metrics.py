@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import class_likelihood_ratios, get_scorer, get_scorer_names, make_scorer
 
 from featimp_mlflow.core import influence
 from featimp_mlflow.core.influence import Scored, Truth
@@ -62,14 +62,20 @@ class Metric:
     scorer: Any
     response: Response | None
     """None for a scorer that needs the fitted model or X."""
-    formula: Formula | None
+    standard: str | None
+    """scikit-learn's name for it, when it has a formula here. `name` may be the user's own."""
     interval: IntervalMethod
     companion: bool = False
 
     @property
+    def formula(self) -> Formula | None:
+        """How a whole matrix of predictions is scored; None when the scorer must be called."""
+        return _FORMULAS[self.standard][0] if self.standard else None
+
+    @property
     def stepwise(self) -> bool:
         """Whether it moves only when a predicted class changes."""
-        return self.formula is not None and (self.name == "accuracy" or self.name in influence.COUNTED)
+        return self.standard == "accuracy" or self.standard in influence.COUNTED
 
 
 def choose_metrics(
@@ -79,7 +85,7 @@ def choose_metrics(
     if scoring is not None:
         metrics = tuple(_metric(name, scorer, problem, offered) for name, scorer in _named(scoring).items())
         for metric in metrics:
-            if metric.formula and (why := _undefined(metric.name, problem)):
+            if why := _undefined(metric.standard, problem):
                 raise InputError(
                     f"{metric.name} is undefined here: {why}. Use fewer folds, or set {KEY} to another."
                 )
@@ -96,7 +102,7 @@ def on_other_folds(metrics: tuple[Metric, ...], problem: Problem) -> tuple[Metri
     return tuple(
         metric if metric.formula else replace(metric, interval=_general_interval(problem))
         for metric in metrics
-        if not (metric.formula and _undefined(metric.name, problem))
+        if not _undefined(metric.standard, problem)
     )
 
 
@@ -106,7 +112,7 @@ def _general_interval(problem: Problem) -> IntervalMethod:
 
 def mae_companion() -> Metric:
     """The metric that a study adds when a few rows carry much of the squared error."""
-    return Metric(MAE, get_scorer(MAE), "predict", *_FORMULAS[MAE], companion=True)
+    return Metric(MAE, get_scorer(MAE), "predict", MAE, _FORMULAS[MAE][1], companion=True)
 
 
 def _defaults(problem: Problem, offered: frozenset[Response]) -> list[str]:
@@ -155,7 +161,7 @@ def _metric(name: str, given: Any, problem: Problem, offered: frozenset[Response
             f"Choose another model, or set {KEY} to one of {', '.join(_defaults(problem, offered))}."
         )
     if isinstance(given, str) and given in _FORMULAS:
-        return Metric(name, scorer, response, *_FORMULAS[given])
+        return Metric(name, scorer, response, given, _FORMULAS[given][1])
     if problem.weights is not None and not _takes(getattr(scorer, "_score_func", scorer), "sample_weight"):
         raise InputError(
             f"the scorer {name!r} takes no sample_weight. Add that argument, or drop the weights."
@@ -177,6 +183,10 @@ def _by_name(name: str, problem: Problem) -> Any:
     if scorer._score_func.__module__.endswith("_regression") != (problem.task == "regression"):
         usual = ", ".join(_defaults(problem, frozenset({"predict_proba"})))
         raise InputError(f"{name} does not suit a {problem.task} target. Set {KEY} to one such as {usual}.")
+    if name.endswith("_samples"):
+        raise InputError(
+            f"{name} is for rows with several labels each. Set {KEY} to {name.replace('_samples', '_macro')}."
+        )
     if problem.task == "multiclass" and name in _FOR_MORE_CLASSES:
         raise InputError(
             f"{name} is for two classes, and the target has {len(problem.classes)}. "
@@ -185,16 +195,29 @@ def _by_name(name: str, problem: Problem) -> Any:
     if problem.task == "binary" and _takes(scorer._score_func, "pos_label") and name not in _FORMULAS:
         scorer = copy.copy(scorer)
         scorer._kwargs = {**scorer._kwargs, "pos_label": problem.classes.tolist()[problem.positive]}
+    if name.endswith("likelihood_ratio"):
+        # These scorers take no positive class, and would use the last.
+        labels = problem.classes[[1 - problem.positive, problem.positive]].tolist()
+        scorer = make_scorer(_likelihood_ratio, labels=labels, positive=name.startswith("positive"))
     return scorer
 
 
-def _undefined(name: str, problem: Problem) -> str | None:
-    if name != "r2" and not name.startswith("roc_auc"):
+def _likelihood_ratio(
+    y: np.ndarray, predicted: np.ndarray, labels: list[Any], positive: bool, sample_weight: Any = None
+) -> float:
+    ratios = class_likelihood_ratios(
+        y, predicted, labels=labels, sample_weight=sample_weight, replace_undefined_by=1.0
+    )
+    return ratios[0] if positive else -ratios[1]
+
+
+def _undefined(name: str | None, problem: Problem) -> str | None:
+    if name not in ("r2", "roc_auc", "roc_auc_ovr", "roc_auc_ovr_weighted"):
         return None
     for number, fold in enumerate(problem.folds, 1):
         rows = fold.test if problem.weights is None else fold.test[problem.weights[fold.test] > 0]
         y = problem.codes[rows]
-        if name == "r2" and y.min() == y.max():
+        if name == "r2" and (y == y[:1]).all():
             return f"the target does not vary in the test rows of fold {number}"
         if name != "r2" and not (counts := np.bincount(y, minlength=len(problem.classes))).all():
             return f"fold {number} has no test row of class {str(problem.classes[counts.argmin()])!r}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 
 from featimp_mlflow.core.influence import Truth
 from featimp_mlflow.core.intervals import JACKKNIFE_BLOCKS
-from featimp_mlflow.core.metrics import Metric
+from featimp_mlflow.core.metrics import KEY, Metric
 from featimp_mlflow.core.problem import Predictions, Problem, Response, Table, take_rows
+from featimp_mlflow.errors import InputError, one_line
 
 _CHUNK = 1 << 16
 """Predictions scored at once: few enough to stay in the processor's cache."""
@@ -105,8 +106,7 @@ class FoldScorer:
         self, metric: Metric, predictions: Predictions, fitted: tuple[Any, Table] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         if metric.response is None:
-            assert fitted is not None
-            called = [self._call(metric, *fitted)]
+            called = [self._call(metric, *cast(tuple[Any, Table], fitted))]
         elif metric.formula is None:
             rows = np.arange(len(self._labels))
             replays = (_Replay(self._classes, metric.response, own) for own in predictions[metric.response])
@@ -120,7 +120,13 @@ class FoldScorer:
     def _call(self, metric: Metric, model: Any, X: Table) -> tuple[float, np.ndarray]:
         def score(rows: np.ndarray) -> float:
             weights = {} if self._weights is None else {"sample_weight": self._weights[rows]}
-            return float(metric.scorer(model, take_rows(X, rows), self._labels[rows], **weights))
+            try:
+                return float(metric.scorer(model, take_rows(X, rows), self._labels[rows], **weights))
+            except Exception as error:
+                raise InputError(
+                    f"the scorer {metric.name!r} failed ({one_line(error)}). It must take (model, X, y), "
+                    f"suit this target and return one number. Set {KEY} to another, or to a dict of several."
+                ) from error
 
         whole = score(np.arange(len(self._labels)))
         count = min(JACKKNIFE_BLOCKS, int(self._units.max()) + 1)
@@ -132,5 +138,4 @@ class FoldScorer:
 
 def variance(influence: np.ndarray) -> np.ndarray:
     """The variance of a score, or of a difference of scores, with these influences (the last axis)."""
-    influence = np.ascontiguousarray(influence)
-    return np.einsum("...u,...u->...", influence, influence)
+    return np.square(influence, order="C").sum(axis=-1)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from featimp_mlflow.core.no_skill import no_skill, prior_of
 from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import (
     Columns,
@@ -100,12 +101,7 @@ class Layout:
 
     def no_skill(self, needs: frozenset[Response]) -> Predictions:
         """Predict as a model with no feature would."""
-        row: dict[str, Any] = {"predict": self.prior}
-        if self.prior.ndim:
-            logs = np.log(self.prior.clip(min=np.finfo(float).eps))
-            decision = logs[1] - logs[0] if len(logs) == 2 else logs
-            row = {"predict": self.prior.argmax(), "predict_proba": self.prior, "decision_function": decision}
-        return {name: np.full((1, self.n_test, *np.shape(row[name])), row[name]) for name in needs}
+        return no_skill(self.prior, self.n_test, needs)
 
     def in_target_units(self, predictions: Predictions) -> Predictions:
         """Undo the target transformations."""
@@ -162,7 +158,7 @@ def fit_head(recipe: Recipe, problem: Problem, fold: int, *, lean: bool = False)
     train, test, origins = fitted
     if sparse.issparse(train):
         train, test = train.tocsr(), test.tocsr()
-    layout = Layout(head, origins, X.shape[1], len(rows.test), _prior(problem, rows.train, weights))
+    layout = Layout(head, origins, X.shape[1], len(rows.test), prior_of(problem, rows.train))
     return FoldData(layout, train, test, y, weights, lean=ready is not None)
 
 
@@ -194,13 +190,6 @@ def _fit_target(wrapper: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
 
     wrapper = clone(wrapper).set_params(regressor=DummyRegressor()).fit(np.zeros((len(y), 1)), y)
     return wrapper, np.asarray(wrapper.transformer_.transform(y.astype(float)[:, None])).reshape(len(y))
-
-
-def _prior(problem: Problem, train: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    if problem.task == "regression":
-        return np.asarray(np.average(problem.codes[train], weights=weights))
-    totals = np.bincount(problem.codes[train], weights, minlength=len(problem.classes))
-    return totals / totals.sum()
 
 
 def stacked(predictions: list[Predictions]) -> Predictions:
