@@ -93,7 +93,9 @@ def stray_text(column: pd.Series) -> str | None:
     counts = column.value_counts()
     bare = bare_numbers(counts.index.to_series().astype("str"))
     numeric = is_number(bare).to_numpy()
-    if numeric.sum() <= 20 or counts[numeric].sum() < 0.9 * counts.sum() or has_codes(bare):
+    # With fewer different numbers, a cell such as "20+" may be a level, unless it is very rare.
+    share = 0.9 if numeric.sum() > 20 else 0.99
+    if numeric.sum() <= 10 or counts[numeric].sum() < share * counts.sum() or has_codes(bare):
         return None
     if numeric.all():
         # Then the column mixes decimal marks.

@@ -152,3 +152,9 @@ def test_a_logged_model_gets_text_where_it_was_given_text(write, monkeypatch, re
     assert_frame_equal(
         load_dataset(spec, raw_columns=list(expected), text_columns=["off", "zip"]).X, expected
     )
+
+
+def test_one_typo_does_not_turn_a_count_into_classes(write):
+    rows = "".join(f"{row},{row % 15}\n" for row in range(150))
+    with pytest.raises(InputError, match="holds '1O'"):
+        load_dataset(DataSpec(path=write(f"x,visits\n{rows}150,1O\n"), target="visits"))
