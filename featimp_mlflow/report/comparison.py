@@ -1,6 +1,7 @@
 """What is shown of several studies side by side."""
 
 import math
+from collections import Counter
 from typing import Any
 
 from featimp_mlflow.core.results import ComparisonResult
@@ -19,7 +20,7 @@ def outline(result: ComparisonResult) -> Outline:
         f"{count:,} {'study' if count == 1 else 'studies'} compared",
         f"Predicting {subjects.pop()}" if len(subjects) == 1 else "",
         _leads(result),
-        [*_best(result), *_shared_features(result)],
+        [*_best(result), *_shared_features(result), *_unshared_features(result)],
         [table for table in [scores(result)] if table.rows],
         result.notes,
         result.failures,
@@ -181,3 +182,11 @@ def _shared_features(result: ComparisonResult) -> list[str]:
         else "No feature is important in every study."
     )
     return [first, *([f"Important only in some: {listed(some, 8)}."] if some else [])]
+
+
+def _unshared_features(result: ComparisonResult) -> list[str]:
+    """A feature that came or went may explain a gap in the scores."""
+    lists = [study.manifest.features for study in result.studies.values()]
+    counts = Counter(name for features in lists for name in features)
+    names = [name for name, count in counts.items() if count < len(lists)]
+    return [f"Not every study has {listed(names, 8)}."] if names else []

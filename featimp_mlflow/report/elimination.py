@@ -83,7 +83,7 @@ def _path(result: EliminationResult) -> Table:
                 Cell("chosen", style="best") if row.chosen else Cell(""),
             ),
             rank=row.round,
-            pinned=abs(row.round - chosen) <= 2,
+            pinned=-14 <= row.round - chosen <= 2,
         )
         for row in rounds
     ]

@@ -173,6 +173,7 @@ def _log_scale(reach: float) -> Scale:
 def _cut(part: Part, limit: int) -> Part:
     if len(part.rows) <= limit + 1:
         return part
+    limit = max(1, limit - sum(row.pinned for row in part.rows[limit:]))
     kept = [*part.rows[:limit], *(row for row in part.rows[limit:] if row.pinned)]
     hidden = Counter(row.style for row in part.rows[limit:] if not row.pinned)
     if not hidden:

@@ -196,3 +196,17 @@ def test_a_comparison_says_who_is_behind_and_what_matters_where():
     text = said(comparison())
     assert "“model=svm” is within noise of the best. - “model=knn” is clearly behind" in text
     assert "Important in every study: “a” and “b”. - Important only in some: “c”" in text
+
+
+def test_a_long_elimination_shows_the_rounds_near_its_choice():
+    text = said(elimination(tuple(f"f{number}" for number in range(100)), keep=3))
+    assert all(f" f{number} " in text for number in range(3, 15))
+    assert "(nothing)" in text
+    assert " f90 " not in text
+
+
+def test_a_comparison_names_the_features_that_some_studies_lack():
+    whole = comparison()
+    changed = replace(whole, studies={**whole.studies, "model=knn": study(tuple("abcdz"))})
+    assert "Not every study has “e” and “z”." in said(changed)
+    assert "Not every study" not in said(whole)
