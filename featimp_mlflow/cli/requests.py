@@ -104,7 +104,9 @@ def study(config: Config, invocation: Invocation) -> Study:
     source = Source(config)
     chosen, table = source.choose(), source.dataset.X
     split = source.test_file(chosen.data) or source.splitting().draw(chosen.data)
-    categorical = [name for name in source.categorical() if name in chosen.data.features]
+    # A logged model's own odds ratios cover all its columns, even those that the study leaves out.
+    whole = source.logged and config.odds.fit == "model"
+    categorical = [name for name in source.categorical() if whole or name in chosen.data.features]
     odds = OddsOptions(**asdict(config.odds), categorical=categorical)
     logged = (source.logged, table) if source.logged else None
     options = StudyOptions(config.ablation.clusters, config.ablation.tolerance, odds, logged)
