@@ -98,9 +98,8 @@ def _delong(is_positive: np.ndarray, weights: np.ndarray, values: np.ndarray) ->
     for subset in np.flatnonzero(tied.any(axis=1)):
         edges = np.flatnonzero(np.concatenate([[True], ~tied[subset], [True]]))
         below[subset] = np.repeat(running[subset, edges[:-1]] + running[subset, edges[1:]], np.diff(edges))
-    placed = np.empty(values.size, dtype=complex)
-    placed[order.ravel()] = below.ravel()
-    placed = placed.reshape(values.shape)
+    placed = np.empty(values.shape, dtype=complex)
+    placed.ravel()[order.ravel()] = below.ravel()
     influence = np.where(is_positive, placed.real, 2 - placed.imag)
     scores = (influence * shares.imag).sum(axis=1)
     influence -= scores[:, None]
