@@ -226,7 +226,7 @@ def _cells(point: Point) -> tuple[Cell, Cell]:
     """Return an odds ratio and its interval."""
     value, low, high = map(ratio, point)
     size = max((abs(end) for end in point if not math.isnan(end)), default=0.0)
-    if 0 < size < 0.1:
+    if 1e-12 < size < 0.1:
         # Per dollar or per second, a real effect lies far behind the decimal point.
         places = min(7, 1 - math.floor(math.log10(size)))
         value, low, high = (number(math.exp(end), places) for end in point)

@@ -210,3 +210,7 @@ def test_a_comparison_names_the_features_that_some_studies_lack():
     changed = replace(whole, studies={**whole.studies, "model=knn": study(tuple("abcdz"))})
     assert "Not every study has “e” and “z”." in said(changed)
     assert "Not every study" not in said(whole)
+
+
+def test_rounding_error_gives_an_odds_ratio_no_more_digits():
+    assert "1.000" not in said(study(["a", "b"], terms=[term("a", 1.0), term("b", 1e-16, se=1e-17)]))
