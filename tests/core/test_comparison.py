@@ -57,6 +57,22 @@ def test_a_study_is_paired_with_the_best_on_the_same_rows(records):
     assert scores.loc[1, ["behind_best", "ci_low", "ci_high"]].tolist() == pytest.approx(expected)
 
 
+def test_repeated_folds_do_not_narrow_the_paired_interval(records):
+    once, twice = (list(KFold(5).split(X)) * repeats for repeats in (1, 2))
+    bounds = [compared(a=records(200, cv=cv), b=records(cv=cv)).scores["ci_low"][1] for cv in (once, twice)]
+    assert bounds[0] == pytest.approx(bounds[1])
+
+
+def test_missing_ablations_count_in_the_adjustment(records):
+    manifest, base, ablations = records(rows=100, scoring="r2")
+    x0 = [record for record in ablations if record.position == 0]
+    wide = replace(manifest, subsets=manifest.subsets * 1000)
+    said = [
+        study_result(each, base, x0, None, None).importance["verdict"].item() for each in (manifest, wide)
+    ]
+    assert said == ["important", "inconclusive"]
+
+
 def test_folds_too_small_for_blocks_are_paired_by_the_corrected_t(records):
     scores = compared(weak=records(200, 40), good=records(1, 40)).scores
     by_fold = extra_loss(40).reshape(5, 8).mean(axis=1)

@@ -102,6 +102,27 @@ def test_other_scorers_get_a_jackknife_on_a_holdout():
     assert interval(study(opaque, cv=folds)) == expected(blocks.mean(), se, 19)
 
 
+def test_the_jackknife_leaves_whole_groups_out():
+    folds = [(np.arange(80), np.arange(80, 120))]
+    groups = loss_differences(folds).reshape(10, 4).mean(axis=1)
+    found = interval(study(opaque, cv=folds, groups=np.arange(120) // 4))
+    assert found == expected(groups.mean(), WIDENING * stats.sem(groups) * np.sqrt(10 / 9), 9)
+
+
+def test_weights_reach_other_scorers():
+    weights, scorer = np.exp(X[:, 0]), make_scorer(mean_squared_error, greater_is_better=False)
+    fit = LinearRegression().fit(X[:80], Y[:80], weights[:80])
+    found = study(scorer, cv=[(np.arange(80), np.arange(80, 120))], sample_weight=weights)
+    assert found.scores["base_score"].item() == pytest.approx(
+        scorer(fit, X[80:], Y[80:], sample_weight=weights[80:])
+    )
+
+
+def test_a_baseline_that_is_not_finite_is_left_out():
+    scores = study(make_scorer(lambda y, predicted: 1.0 if np.ptp(predicted) else -np.inf)).scores
+    assert scores[["baseline", "gain"]].isna().all(axis=None)
+
+
 def test_one_test_row_gives_no_interval_and_no_verdict():
     table = study(cv=[(np.arange(119), [119])]).importance
     assert table[["ci_low", "ci_high", "p_value"]].isna().all(axis=None)
@@ -155,6 +176,11 @@ def test_a_difference_of_rounding_is_no_delta():
     assert (found.mean, found.low, found.high, found.p_value) == (0, 0, 0, 1)
 
 
+def test_fold_deltas_that_cancel_give_exactly_zero():
+    base, other = FoldScores((0.3, 0.6), (1, 1)), FoldScores((0.4, 0.5), (1, 1))
+    assert deltas(base, [other], MetricInfo("r2", "rows", 0), SAMPLING).mean == 0
+
+
 def test_deltas_that_differ_by_rounding_keep_the_columns_order():
     assert falling_order(np.array([0.3, 0.1, 0.1 + 0.2, 0.5]), 1).tolist() == [3, 0, 2, 1]
 
@@ -165,12 +191,27 @@ def test_no_changed_prediction_is_not_certainty():
     assert 2 / 100 < found.high[0] < 3 / 100  # The rule of three bounds a rate that was never seen.
 
 
-def test_least_squares_meets_the_calibration_targets(monkeypatch):
+@pytest.fixture
+def calibration(monkeypatch):
     path = Path(__file__).resolve().parents[2] / "benchmarks" / "calibration.py"
     spec = importlib.util.spec_from_file_location("calibration", path)
     calibration = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, "calibration", calibration)
     spec.loader.exec_module(calibration)
+    return calibration
+
+
+def test_neighbours_need_the_widening(calibration):
+    design = calibration.DESIGNS["tuning"][0]
+    studies = calibration.simulate(design, "neighbours", 50)
+    plain, widened = (
+        calibration.judge(design, studies, widening, LEAN).query("real")["covered"].mean()
+        for widening in (1, WIDENING)
+    )
+    assert plain < 0.93 <= widened
+
+
+def test_least_squares_meets_the_calibration_targets(calibration):
     studies = calibration.simulate(calibration.WEAK, "linear", 60)
     judged = calibration.judge(calibration.WEAK, studies, WIDENING, LEAN).query("ranks")
     assert 0.93 <= judged.query("real")["covered"].mean() < 1

@@ -71,6 +71,7 @@ def test_verdicts_allow_for_every_subset_even_those_that_are_missing(sign, verdi
     [
         ((0, 0.1), (20, 1), "redundant"),
         ((0.5, 0.001), (20, 1), "redundant"),
+        ((0.8, 0.01), (1.4, 0.1), "redundant"),
         ((2, 3), (20, 1), "redundant"),
         ((5, 4), (20, 1), "inconclusive"),
         ((8, 1), (20, 1), "important"),
@@ -138,17 +139,21 @@ def test_a_bad_tolerance_is_refused(tolerance):
         line(tolerance=tolerance)
 
 
-def heavy(errors, scoring="r2", weights=None):
+def heavy(errors, scoring="r2", weights=None, again=()):
     rows, y = np.arange(len(errors)), np.arange(len(errors), dtype=float)
-    problem = Problem(rows, y, "regression", (), (Fold(rows, rows),), np.array([]), y, weights=weights)
+    folds = tuple(Fold(rows, test) for test in (rows, *again))
+    problem = Problem(rows, y, "regression", (), folds, np.array([]), y, weights=weights)
     metrics, _ = choose_metrics(scoring, problem, frozenset({"predict"}))
-    return heavy_rows(problem, metrics, [FoldBase({}, {"predict": (y + errors)[None]})])
+    return heavy_rows(
+        problem, metrics, [FoldBase({}, {"predict": (y + errors)[None, fold.test]}) for fold in folds]
+    )
 
 
 def test_heavy_rows_are_the_fewest_that_hold_a_quarter_of_the_weighted_squared_error():
     errors = np.array([10, -10, *[1] * 400])
     for scoring in ("r2", {"loss": "neg_mean_squared_error"}):
         assert (heavy(errors, scoring).rows, heavy(errors, scoring).share) == (2, pytest.approx(1 / 3))
+    assert heavy(errors, again=[np.arange(2)]) == heavy(errors)
     assert heavy(errors, weights=1 / errors**2) is None
     assert heavy(errors, "neg_mean_absolute_error") is None
     assert heavy(errors[1:41] ** 2).rows == 1
