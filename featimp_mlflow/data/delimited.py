@@ -2,14 +2,13 @@
 
 import csv
 import io
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 import pyarrow as pa
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
 from featimp_mlflow.data.layout import HEAD_ROWS, Cells, filled, find_header, is_remark, name_columns
@@ -18,17 +17,11 @@ from featimp_mlflow.errors import InputError
 
 _SEPARATORS = "\t;|,"
 """A tie goes to the earlier one, since commas are also found inside numbers and text."""
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-"""In order of trust. The library's own ranking is made for prose, and misreads tables of numbers."""
-_GARBLED = re.compile(
-    r"(?<![a-z])(?=[^\0-\x7f]{0,3}[À-ÿ¡-¿])[^\0-\x7f]{4}|[a-z][³¹¿¾¥£¡¯±¶„‡‰]+[a-z]|[ƒ‚].[ƒ‚]|Ã[¡-¿]"  # noqa: RUF001
-)
-"""What other alphabets become in Windows-1252, which takes nearly any bytes, and no Western word holds."""
 
 
 def read_delimited(data: bytes, options: ReadOptions, source: str) -> Cells:
     """Return the cells of a CSV or TSV file."""
-    data = _as_utf8(data, options.encoding, source)
+    data, encoding = _as_utf8(data, options.encoding, source)
     separator = options.separator or _find_separator(data)
     head = list(islice(_rows(data, separator), HEAD_ROWS + (options.header_row or 0)))
     at = find_header([row for _, row in head], options.header_row, source)
@@ -38,6 +31,8 @@ def read_delimited(data: bytes, options: ReadOptions, source: str) -> Cells:
         columns = _read_uneven(data, separator, skipped, header, source)
     cells = name_columns(header if at >= 0 else None, columns, source)
     cells.separator = separator
+    if not encoding.lower().startswith("utf") and encoding.lower() != options.encoding:
+        cells.notes.append(f"{source} was read as {encoding}. If its letters look wrong, set data.encoding.")
     if any(filled(row) for _, row in head[: max(at, 0)]):
         cells.notes.append(f"The header of {source} is row {at + 1}; data.header_row chooses another.")
     return cells
@@ -47,7 +42,7 @@ def read_head(data: bytes, options: ReadOptions) -> tuple[str, list[str], list[p
     """Return the separator, header and first cells, if a file begins as plain UTF-8 CSV with its header."""
     data = data[: data.rfind(b"\n") + 1]
     try:
-        if not data.endswith(data := _as_utf8(data, None, "")):
+        if not data.endswith(data := _as_utf8(data, None, "")[0]):
             return None
         separator = options.separator or _find_separator(data)
         head = list(islice(_rows(data, separator), HEAD_ROWS))
@@ -60,21 +55,16 @@ def read_head(data: bytes, options: ReadOptions) -> tuple[str, list[str], list[p
     return None if columns is None else (separator, header, columns)
 
 
-def _as_utf8(data: bytes, encoding: str | None, source: str) -> bytes:
-    allowed = [encoding] if encoding else _ENCODINGS
-    matches = from_bytes(data, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: [*allowed, match.encoding].index(match.encoding), default=None)
-    if match is None or _is_binary(str(match)[:4096]):
+def _as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, str]:
+    """Return the text as UTF-8, and the encoding that it was in."""
+    decoded = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=["utf-8", "windows-1252"])
+    text = (decoded.unicode_markup or "") if data else ""
+    if decoded.contains_replacement_characters or _is_binary(text[:4096]):
         raise InputError(
             f"{source} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Give a CSV, TSV, Excel "
             f"or Parquet file, or set {setting('encoding')} to its encoding, such as cp1250 or shift_jis."
         )
-    if not encoding and match.encoding == "cp1252" and (odd := _GARBLED.search(str(match), 0, 1 << 22)):
-        raise InputError(
-            f"{source} is not UTF-8, and Windows-1252 garbles it ({odd[0]!r}). Save it as UTF-8, or set "
-            f"{setting('encoding')} to its encoding, such as cp1250, cp1251, gbk, shift_jis or cp1252."
-        )
-    return data if match.encoding == "utf_8" and not match.bom else str(match).encode()
+    return text.encode(), decoded.original_encoding or "utf-8"
 
 
 def _is_binary(text: str) -> bool:

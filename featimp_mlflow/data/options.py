@@ -1,5 +1,6 @@
 """The settings that settle an ambiguous file."""
 
+import codecs
 from dataclasses import dataclass
 
 from featimp_mlflow.errors import InputError
@@ -25,6 +26,10 @@ class ReadOptions:
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             self._refuse("separator", "comma, semicolon, tab, pipe, space or one ASCII character")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            self._refuse("encoding", "the name of an encoding, such as cp1250 or shift_jis")
         if self.decimal not in (None, ".", ","):
             self._refuse("decimal", "point or comma")
         if self.date_order not in (None, "dmy", "mdy", "ymd"):

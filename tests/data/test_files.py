@@ -13,7 +13,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from featimp_mlflow.data.files import read_table
+from featimp_mlflow.data.files import find_file, read_table, read_tables
+from featimp_mlflow.data.options import ReadOptions
 from featimp_mlflow.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -219,10 +220,11 @@ def test_a_few_accents_survive_anywhere_in_a_file(tmp_path_factory, accents, enc
         ("Wrocław", "cp1250"),
     ],
 )
-def test_another_code_page_is_refused_and_not_garbled(write, word, encoding):
+def test_another_code_page_is_pointed_out_and_can_be_named(write, word, encoding):
     path = write(f"town,b\n{word},1\n".encode(encoding))
-    with pytest.raises(InputError, match=r"data\.encoding"):
-        read_table(path)
+    assert "data.encoding" in " ".join(
+        read_tables([find_file(path, "data.path")], ReadOptions(), frozenset())[2]
+    )
     assert read_table(path, encoding=encoding).town[0] == word
 
 
