@@ -18,7 +18,7 @@ from featimp_mlflow.tracking import runs
 from featimp_mlflow.tracking.lease import Lease, TakenOver
 from featimp_mlflow.tracking.store import Place, Store, reason, refusal
 
-_GRACE_SECONDS = 3
+_GRACE_SECONDS, _TRIES = 3, 3
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,16 @@ class Journal:
     def later(self, write: Callable[[], Any]) -> Future[Any]:
         """Queue a write, and raise the error of any that has failed."""
 
-        def held() -> Any:
+        def held(tries: int = _TRIES) -> Any:
             self._lease.confirm(self.run_id)
-            return write()
+            try:
+                return write()
+            except MlflowException as error:
+                # MLflow does not repeat a request that a dying server may have stored. We can:
+                # reading back deletes the half-written child that this leaves.
+                if tries == 1 or "Connection aborted" not in str(error):
+                    raise
+            return held(tries - 1)
 
         while self._pending and self._pending[0].done():
             self._pending.popleft().result()

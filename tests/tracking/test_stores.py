@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 from tracking.cases import Watched, all_runs, artifact, assert_same, children, study, table
 
 from featimp_mlflow import summarize
@@ -139,11 +140,12 @@ def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monke
     create, restart = MlflowClient.create_run, threading.Thread(target=server.start)
 
     def create_then_crash(client, *given, run_name, **named):
-        if run_name == "without x2":
-            # As when the server stored the run but died before answering, and the client asked again.
+        if run_name == "without x2" and restart.ident is None:
+            # As when the server stored the run but died before answering.
             create(client, *given, run_name=run_name, **named)
             server.kill()
             restart.start()
+            raise MlflowException("('Connection aborted.', ConnectionResetError(104, 'reset by peer'))")
         return create(client, *given, run_name=run_name, **named)
 
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
