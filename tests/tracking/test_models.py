@@ -237,7 +237,7 @@ def test_password_in_the_stores_error_is_left_out(client, monkeypatch):
         raise mlflow.MlflowException("API request to http://me:hunter2@127.0.0.1/api failed")
 
     monkeypatch.setattr(client, "get_model_version", refuse)
-    with pytest.raises(InputError, match=r"http://127\.0\.0\.1/api failed"):
+    with pytest.raises(InputError, match=r"http://\*\*\*@127\.0\.0\.1/api failed"):
         load_logged(client, "models:/churn/1")
 
 
