@@ -21,7 +21,7 @@ _SEPARATORS = "\t;|,"
 
 def read_delimited(data: bytes, options: ReadOptions, source: str) -> Cells:
     """Return the cells of a CSV or TSV file."""
-    data, encoding = _as_utf8(data, options.encoding, source)
+    data, encoding = _as_utf8(data or b"\n", options.encoding, source)
     separator = options.separator or _find_separator(data)
     head = list(islice(_rows(data, separator), HEAD_ROWS + (options.header_row or 0)))
     at = find_header([row for _, row in head], options.header_row, source)
@@ -58,7 +58,7 @@ def read_head(data: bytes, options: ReadOptions) -> tuple[str, list[str], list[p
 def _as_utf8(data: bytes, encoding: str | None, source: str) -> tuple[bytes, str]:
     """Return the text as UTF-8, and the encoding that it was in."""
     decoded = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=["utf-8", "windows-1252"])
-    text = (decoded.unicode_markup or "") if data else ""
+    text = decoded.unicode_markup or ""
     if decoded.contains_replacement_characters or _is_binary(text[:4096]):
         raise InputError(
             f"{source} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Give a CSV, TSV, Excel "
