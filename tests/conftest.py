@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,9 @@ def _empty_database(tmp_path_factory):
     from mlflow import MlflowClient
 
     database = tmp_path_factory.mktemp("template") / "mlflow.db"
-    MlflowClient(f"sqlite:///{database}").search_experiments()
+    # The default experiment's artifacts follow the working folder.
+    with chdir(database.parent):
+        MlflowClient(f"sqlite:///{database}").search_experiments()
     return database.read_bytes()
 
 
