@@ -12,7 +12,7 @@ from featimp_mlflow.api.request import Plan, Request, make_plan
 from featimp_mlflow.api.results import Study, tables
 from featimp_mlflow.api.work import Work
 from featimp_mlflow.core.base import FoldBase, base_record, check_tolerance, describe_metrics, heavy_rows
-from featimp_mlflow.core.clusters import find_clusters
+from featimp_mlflow.core.clusters import copied_columns, find_clusters
 from featimp_mlflow.core.metrics import MAE, mae_companion
 from featimp_mlflow.core.problem import Table, take_rows
 from featimp_mlflow.core.records import AblationRecord, BaseRecord, Manifest, OddsRecord
@@ -50,13 +50,14 @@ def run_study(request: Request, options: StudyOptions) -> Study:
         if ledger and isinstance(ledger.finished, Study):
             return ledger.finished
         clusters = find_clusters(problem.X, problem.seed) if options.clusters else []
+        copied = copied_columns(problem.X, clusters, problem.seed)
         with Runner(plan.model, problem, plan.metrics, request.engine, request.compute) as runner:
             progress.stage("Fitting the base", len(problem.folds))
             reference, base = _reduce(plan, runner.base(advance=progress.advance), logged)
             manifest = plan.manifest(
                 runner.engine,
                 describe_metrics(reference.metrics, base, tolerances),
-                study_subsets(problem.features, plan.groups, clusters),
+                study_subsets(problem.features, plan.groups, clusters, copied),
                 [*warning_notes(caught), *filter(None, [why_no_model(plan)])],
             )
             manifest = replace(manifest, odds_skipped=odds if isinstance(odds, str) else None)

@@ -20,7 +20,7 @@ from featimp_mlflow.core.problem import Table, take_columns, take_rows
 MAX_COLUMNS = 5000
 # Shares of variance explained. A stricter one is tried when a cluster would hold every column.
 _LINKS = (0.5, 0.8, 0.98)
-_STRONG = 0.8
+_STRONG, _COPY = 0.8, 0.999
 # Shares of variance left unexplained by several columns together.
 _PREDICTED, _EXACT = 0.1, 1e-6
 _MAX_PREDICTORS = 14
@@ -66,6 +66,18 @@ def find_clusters(X: Table, seed: int = 0) -> list[tuple[int, ...]]:
             relations = []
     clusters = pd.Series(sample.positions).groupby(labels).indices.values()
     return sorted(tuple(sorted(sample.positions[own].tolist())) for own in clusters if len(own) > 1)
+
+
+def copied_columns(X: Table, clusters: list[tuple[int, ...]], seed: int = 0) -> tuple[int, ...]:
+    """Return the clustered columns that another repeats, perhaps in other units or labels."""
+    members = np.array([column for cluster in clusters for column in cluster], dtype=int)
+    sample = _sample(take_columns(X, members), seed) if clusters else None
+    if sample is None:
+        return ()
+    # A category that merely sums up a finer one is no copy of it.
+    levels = np.bincount(sample.owner)
+    twins = (_pair_strength(sample) >= _COPY) & (levels == levels[:, None])
+    return tuple(sorted(members[sample.positions[twins.any(axis=1)]].tolist()))
 
 
 def _sample(X: Table, seed: int) -> _Sample | None:

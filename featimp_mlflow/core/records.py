@@ -18,6 +18,8 @@ class Subset:
     name: str
     kind: Kind
     members: tuple[str, ...]
+    copied: bool = False
+    """Whether it is a feature that another column repeats, perhaps in other units or labels."""
 
     @property
     def child(self) -> str:

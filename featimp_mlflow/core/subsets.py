@@ -44,7 +44,7 @@ def named_groups(groups: Any, features: Sequence[str]) -> list[Subset]:
 
 
 def study_subsets(
-    features: Sequence[str], groups: Sequence[Subset], clusters: Sequence[Columns]
+    features: Sequence[str], groups: Sequence[Subset], clusters: Sequence[Columns], copied: Columns
 ) -> tuple[Subset, ...]:
     """Every feature alone, then the groups, then the clusters."""
     found = []
@@ -52,7 +52,8 @@ def study_subsets(
         members = tuple(features[column] for column in columns)
         named = members if len(members) <= 3 else (*members[:2], f"{len(members) - 2} more")
         found.append(Subset(" + ".join(named), "cluster", members))
-    return (*(Subset(name, "feature", (name,)) for name in features), *groups, *found)
+    alone = (Subset(name, "feature", (name,), column in copied) for column, name in enumerate(features))
+    return (*alone, *groups, *found)
 
 
 def columns_of(subsets: Sequence[Subset], features: Sequence[str]) -> list[Columns]:

@@ -30,21 +30,23 @@ def verdicts(
     cluster_of = {name: subset for subset in expected if subset.kind == "cluster" for name in subset.members}
 
     def verdict(row: int, subset: Subset) -> str:
-        if important[row] or harmful[row]:
-            return "important" if important[row] else "harmful"
         # The clusters in which other columns are left to stand in for this subset.
         touched = {cluster_of[name] for name in subset.members if name in cluster_of}
         around = [rows.get(each) for each in touched if not set(each.members) <= set(subset.members)]
+        # They do when they surely keep half of what the whole cluster gives.
+        replaced = any(
+            other is not None
+            and important[other]
+            and found.high[row] <= max(tolerance, found.mean[other] / 2)
+            for other in around
+        )
+        # A forest misses a copy only because it then draws the column half as often.
+        if important[row] and not (subset.copied and replaced):
+            return "important"
+        if harmful[row]:
+            return "harmful"
         if small[row] and all(other is not None and small[other] for other in around):
             return "negligible"
-        for other in around:
-            # The others stand in when they surely keep half of what the whole cluster gives.
-            if (
-                other is not None
-                and important[other]
-                and found.high[row] <= max(tolerance, found.mean[other] / 2)
-            ):
-                return "redundant"
-        return "inconclusive"
+        return "redundant" if replaced else "inconclusive"
 
     return [verdict(row, subset) for row, subset in enumerate(scored)]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 
-from featimp_mlflow.core.clusters import find_clusters
+from featimp_mlflow.core.clusters import copied_columns, find_clusters
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -131,3 +131,11 @@ def test_breast_cancer_gives_a_handful_of_clusters():
 def test_known_sums_in_real_files(shared_data, file, together):
     clusters = named(pd.read_csv(shared_data / "wild" / file, na_values=[" "]).iloc[:, :-1])
     assert any(together <= cluster and len(cluster) <= 14 for cluster in clusters)
+
+
+def test_copies_in_other_units_or_labels_are_told_from_mere_relatives():
+    X = normal(columns=3)
+    town = pd.Series(np.digitize(X[:, 2], [-1, -0.5, 0, 0.5, 1]))
+    table = pd.DataFrame({"metres": X[:, 0], "feet": 3.28 * X[:, 0], "near": X[:, 0] + 0.2 * X[:, 1]})
+    table = table.assign(town=town.astype(str), code=(9 - town).astype(str), region=(town // 2).astype(str))
+    assert copied_columns(table, find_clusters(table)) == (0, 1, 3, 4)

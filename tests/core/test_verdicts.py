@@ -93,11 +93,18 @@ def test_nothing_stands_in_for_a_group_that_holds_its_whole_cluster():
 
 @pytest.mark.parametrize("rows", [200, 600, 2000])
 @pytest.mark.parametrize(
-    "model", [Ridge(), LogisticRegression(), RandomForestClassifier(20), RandomForestRegressor(10)], ids=str
+    "model",
+    [
+        Ridge(),
+        LogisticRegression(),
+        RandomForestClassifier(20),
+        RandomForestRegressor(10, max_features="sqrt"),
+    ],
+    ids=str,
 )
 def test_two_copies_of_a_strong_column_are_redundant_and_their_cluster_important(model, rows):
     rng = np.random.default_rng(rows)
-    X = rng.normal(size=(rows, 4))[:, [0, 0, 1, 2, 3]]
+    X = rng.normal(size=(rows, 8))[:, [0, *range(8)]]
     y = 2 * X[:, 0] + 0.7 * X[:, 2] + rng.normal(size=rows)
     table = ablate(model, X, y > 0 if hasattr(model, "predict_proba") else y, **QUICK).importance
     found = table.drop_duplicates("feature").set_index("feature")["verdict"]
