@@ -1,7 +1,6 @@
 """The conditions under which a study runs, all undone afterwards."""
 
 import signal
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -17,9 +16,6 @@ def study_conditions() -> Iterator[list[warnings.WarningMessage]]:
         caught = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("default")
         stack.enter_context(threadpool_limits(1))
-        # By default a thread that leaves NumPy waits 5 ms for the one that writes to the store.
-        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(0.0002)
         main = threading.current_thread() is threading.main_thread()
         if main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
