@@ -51,7 +51,9 @@ def lofo(model, X, y, scoring):
     from lofo import Dataset, LOFOImportance
 
     dataset = Dataset(X.assign(y=y), "y", list(X))
-    LOFOImportance(dataset, scoring, model=model, cv=folds(model), n_jobs=CORES).get_importance()
+    # It forks its workers, which hang once OpenMP has run. Boosting uses the cores by itself.
+    n_jobs = None if isinstance(model, HistGradientBoostingClassifier) else CORES
+    LOFOImportance(dataset, scoring, model=model, cv=folds(model), n_jobs=n_jobs).get_importance()
 
 
 def hidimstat(model, X, y, scoring):

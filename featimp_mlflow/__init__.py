@@ -5,10 +5,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from featimp_mlflow.api.comparisons import compare
     from featimp_mlflow.api.functions import ablate, eliminate, odds_ratios
     from featimp_mlflow.api.results import Comparison, Elimination, Study
     from featimp_mlflow.api.selector import AblationSelector
-    from featimp_mlflow.api.stored import compare, summarize
+    from featimp_mlflow.api.stored import summarize
     from featimp_mlflow.data.files import read_table
     from featimp_mlflow.errors import InputError, StoppedError
 
@@ -32,7 +33,8 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("ablate", "eliminate", "odds_ratios"), "api.functions"),
     **dict.fromkeys(("Comparison", "Elimination", "Study"), "api.results"),
-    **dict.fromkeys(("compare", "summarize"), "api.stored"),
+    "compare": "api.comparisons",
+    "summarize": "api.stored",
     **dict.fromkeys(("InputError", "StoppedError"), "errors"),
     "AblationSelector": "api.selector",
     "read_table": "data.files",

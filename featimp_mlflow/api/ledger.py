@@ -12,7 +12,7 @@ import yaml
 
 from featimp_mlflow.api.request import Plan, Tracking
 from featimp_mlflow.api.results import Elimination, Study
-from featimp_mlflow.api.stored import finished
+from featimp_mlflow.api.summarizer import finished
 from featimp_mlflow.core.fingerprints import fingerprints
 from featimp_mlflow.core.problem import take_columns
 from featimp_mlflow.core.records import FoldScores, Manifest

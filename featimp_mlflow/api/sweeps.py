@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from featimp_mlflow.api.comparisons import publish_comparison
 from featimp_mlflow.api.request import Tracking
 from featimp_mlflow.api.results import Comparison
-from featimp_mlflow.api.stored import publish_comparison
 from featimp_mlflow.tracking import runs
 from featimp_mlflow.tracking.store import Store, find_place, open_store
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from featimp_mlflow.api import stored as summarizer
+from featimp_mlflow.api import summarizer
 from featimp_mlflow.api.ledger import Ledger
 from featimp_mlflow.api.models import fit_on, why_no_model
 from featimp_mlflow.api.odds_step import odds_record

@@ -36,13 +36,13 @@ def run(command: str, options: argparse.Namespace, words: Sequence[str]) -> int:
     printing.check_output(config.output)
     tracking = config.tracking
     with printing.quiet_libraries():
-        from featimp_mlflow.api import stored
+        from featimp_mlflow.api import comparisons, stored
 
         if command == "summarize":
             return _end(stored.summarize(picks[0], tracking_uri=tracking.uri), config)
         if command == "resume":
             return _resume(picks[0], overrides, config, options.trust)
-        compared = stored.compare(
+        compared = comparisons.compare(
             picks,
             tracking_uri=tracking.uri,
             experiment=tracking.experiment,

@@ -15,14 +15,17 @@ from sqlalchemy import Pool, event
 from tracking.cases import Watched, all_runs, assert_same, children, interrupt, study, table
 
 from featimp_mlflow import eliminate, summarize
-from featimp_mlflow.api import stored
+from featimp_mlflow.api import summarizer
 from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking import journal, lease, runs
+from featimp_mlflow.tracking.store import open_store
 
 
 @pytest.fixture(autouse=True)
 def _no_charts(monkeypatch):
-    monkeypatch.setattr(stored, "write_files", lambda result, folder: (folder / "report.html").write_text(""))
+    monkeypatch.setattr(
+        summarizer, "write_files", lambda result, folder: (folder / "report.html").write_text("")
+    )
 
 
 def stopped(fits, at, run=study, **options):
@@ -166,7 +169,7 @@ def test_of_two_resumes_at_once_one_is_refused(client, fits, monkeypatch):
 
     def second():
         try:
-            with journal.Journal.resume(stored.open_store(None), run_id):
+            with journal.Journal.resume(open_store(None), run_id):
                 return "let in"
         except InputError as error:
             refused.set()
@@ -239,7 +242,7 @@ def test_a_full_disk_in_summarize_is_one_message(store, featimp, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     run_id = study().run_id
-    monkeypatch.setattr(stored, "write_files", full)
+    monkeypatch.setattr(summarizer, "write_files", full)
     done = featimp("summarize", run_id)
     assert done.returncode == 1
     assert "No space left" in done.stderr
