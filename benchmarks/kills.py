@@ -93,6 +93,7 @@ if __name__ == "__main__":
     parser.add_argument("kills", type=int, nargs="?", default=30)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would hand on "ignore".
     with tempfile.TemporaryDirectory() as scratch:
         same = sum(survives(n, given.seed, Path(tempfile.mkdtemp(dir=scratch))) for n in range(given.kills))
     print(f"{same} of {given.kills} kills end in the same tables")
