@@ -110,20 +110,23 @@ def fit_subsets(
     """Score each subset on one fold, or give its error."""
     fit, scorer = job.fit(fold), FoldScorer(job.problem, fold)
 
-    def score(batch: Sequence[Columns]) -> list[Paired | str]:
+    # Not recursive: a function that names itself would keep the fold alive until garbage is collected.
+    def score(batch: Sequence[Columns]) -> Sequence[Paired | str]:
         try:
             predictions, fitted = job.predict(fit, reference.metrics, batch, reference.gone)
             paired = scorer.pair(reference.metrics, predictions, reference.measures[fold], fitted)
             for own in paired:
                 for name, (value, _) in own.items():
                     _check(name, value, fold)
-            return [*paired]
+            return paired
         except Exception as error:
-            if len(batch) == 1:
-                return [one_line(error)]
-        return [outcome for subset in batch for outcome in score([subset])]
+            return [one_line(error)]
 
-    return [outcome for batch in batches for outcome in score(batch)]
+    outcomes: list[Paired | str] = []
+    for batch in batches:
+        together = score(batch)
+        outcomes += together if len(together) == len(batch) else [score([subset])[0] for subset in batch]
+    return outcomes
 
 
 def on_problem(job: Job, work: Callable[[Problem], Any]) -> Any:

@@ -35,8 +35,8 @@ from featimp_mlflow.execution.tasks import Task, run_tasks
 Chore = tuple[Callable[[Problem], Any], Callable[[Any], None]]
 """Other work on the table, and what receives its value or error."""
 
-_PREDICTIONS = 1 << 21
-"""The most predicted numbers that a worker holds at once."""
+_PREDICTIONS = 1 << 19
+"""The predicted numbers that a worker may hold at once, or a sixteenth of the table's if that is more."""
 _FOLD_BYTES = 100 << 20
 _SMALL_CELLS = 200_000
 _START_SECONDS = 2.5
@@ -203,7 +203,8 @@ class Runner:
         problem = self._job.problem
         width = max(len(fold.test) for fold in problem.folds) * (len(problem.classes) + 1)
         # Batches depend on neither the workers nor what a resumed study lacks, so neither changes a digit.
-        size = math.ceil(count / math.ceil(count / max(1, min(self.engine.batch, _PREDICTIONS // width))))
+        fitting = max(_PREDICTIONS, _nbytes(problem.X) // (8 * 16)) // width
+        size = math.ceil(count / math.ceil(count / max(1, min(self.engine.batch, fitting))))
         batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
         batches = [batch for batch in batches if any(position in wanted for position in batch)]
         # Folds at hand: just enough to repay a task's round trip. Otherwise: about a minute of work.
