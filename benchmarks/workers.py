@@ -1,4 +1,4 @@
-"""Two one-thread Dask workers against two local processes, on a study of a minute or more."""
+"""Two one-thread Dask workers against two local processes, on a study of slow refits."""
 
 from distributed import Client, LocalCluster
 from sklearn.ensemble import GradientBoostingClassifier
