@@ -20,6 +20,15 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+@pytest.fixture(autouse=True)
+def _forget_models_of_other_stores():
+    """MLflow remembers the last model that a test logged or loaded, and would seek it in the next store."""
+    yield
+    if fluent := sys.modules.get("mlflow.tracking.fluent"):
+        fluent._reset_last_logged_model_id()
+        fluent._ACTIVE_MODEL_CONTEXT.set(fluent.ActiveModelContext())
+
+
 @pytest.fixture
 def shared_data():
     """Other people's files, which are not part of the project."""
