@@ -14,7 +14,7 @@ from featimp_mlflow.core.records import (
     RoundRecord,
 )
 from featimp_mlflow.tracking import runs
-from featimp_mlflow.tracking.journal import Child
+from featimp_mlflow.tracking.runs import Child
 
 _OURS = ("score", "delta", "ci_low", "ci_high", "p_value", "n_features")
 

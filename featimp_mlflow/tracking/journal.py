@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Run
@@ -14,38 +14,20 @@ from mlflow.exceptions import MlflowException
 
 from featimp_mlflow.core.records import Manifest
 from featimp_mlflow.errors import InputError, StoppedError
-from featimp_mlflow.tracking import runs
+from featimp_mlflow.tracking import rows, runs
 from featimp_mlflow.tracking.lease import Lease, TakenOver
+from featimp_mlflow.tracking.runs import Child
 from featimp_mlflow.tracking.store import Place, Store, reason, refusal
 
 _GRACE_SECONDS, _TRIES = 3, 3
 
 
-@dataclass(frozen=True)
-class Child:
-    """One child run, as it is to be written."""
-
-    role: str
-    name: str
-    record: Any
-    metrics: Mapping[str, float]
-    params: Mapping[str, Any]
-    error: str | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, str] = field(default_factory=dict)
-
-
 def write_child(place: Place, child: Child) -> str:
-    """Write a child. Ending it comes last: until then a reader takes it for half-written."""
-    text = runs.encode(child.record)
-    tags = {runs.STUDY: place.parent_id, **runs.inline(text), **child.tags}
-    run = runs.create(
-        place, child.role, child.name, {**tags, **({runs.ERROR: child.error} if child.error else {})}
-    )
-    runs.log(place.store, run, child.metrics, child.params)
-    for name, content in {runs.RECORD_FILES[child.role]: text, **child.files}.items():
-        runs.write_text(place.store, run, name, content)
-    place.store.client.set_terminated(run.info.run_id, "FAILED" if child.error else "FINISHED")
+    """Write a child, and give its id."""
+    whole = runs.whole(place, child)
+    with (rows if rows.accepts(place.store) else runs).writing(place, whole) as run:
+        for name, text in whole.files.items():
+            runs.write_text(place.store, run, name, text)
     return str(run.info.run_id)
 
 

@@ -9,7 +9,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,12 +38,13 @@ RECORD_FILES = {
 }
 TAG_LENGTH = 5000
 """The longest value that every MLflow back end keeps whole."""
+_NAME_LENGTH = 200
 T = TypeVar("T")
 
 
 def encode(record: Any, indent: int | None = None) -> str:
     """A record as JSON, every digit kept."""
-    return json.dumps(dataclasses.asdict(record), indent=indent, separators=None if indent else (",", ":"))
+    return json.dumps(record, default=vars, indent=indent, separators=None if indent else (",", ":"))
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -83,17 +84,29 @@ def check_tags(tags: Mapping[str, Any] | None) -> None:
             )
 
 
-def create(place: Place, role: str, name: str, tags: Mapping[str, Any]) -> Run:
-    """Start a run. It stays RUNNING, and so counts as half-written, until it is ended."""
+def _tags(place: Place, role: str, tags: Mapping[str, Any]) -> dict[str, str]:
     own = {ROLE: role, VERSION: FORMAT, "mlflow.source.name": "featimp", "mlflow.source.type": "LOCAL"}
     with suppress(OSError, KeyError):
         own["mlflow.user"] = getpass.getuser()
     every = {**own, **redact(place.tags), **tags, **({PARENT: place.parent_id} if place.parent_id else {})}
-    values, client = {str(key): _value(value) for key, value in every.items()}, place.store.client
+    return {str(key): _value(value) for key, value in every.items()}
+
+
+def _metrics(metrics: Mapping[str, float]) -> dict[str, float]:
+    return {key: float(value) for key, value in metrics.items() if math.isfinite(value)}
+
+
+def _params(params: Mapping[str, Any]) -> dict[str, str]:
+    return {safe_key(key): _value(value) for key, value in params.items()}
+
+
+def create(place: Place, role: str, name: str, tags: Mapping[str, Any]) -> Run:
+    """Start a run. It stays RUNNING, and so counts as half-written, until it is ended."""
+    values, client = _tags(place, role, tags), place.store.client
     if place.adopted_id is None:
-        return client.create_run(place.experiment_id, tags=values, run_name=_value(name, 200))
+        return client.create_run(place.experiment_id, tags=values, run_name=_value(name, _NAME_LENGTH))
     run = client.get_run(place.adopted_id)
-    client.update_run(place.adopted_id, name=_value(name, 200))
+    client.update_run(place.adopted_id, name=_value(name, _NAME_LENGTH))
     log(place.store, run, tags={key: value for key, value in values.items() if key not in run.data.tags})
     return run
 
@@ -107,17 +120,67 @@ def log(
 ) -> None:
     """Log numbers and text in as few calls as MLflow allows. A number that is not finite is left out."""
     now = int(time.time() * 1000)
-    numbers = [
-        Metric(key, float(value), now, 0) for key, value in (metrics or {}).items() if math.isfinite(value)
-    ]
-    named = {safe_key(key): _value(value) for key, value in (params or {}).items()}
     store.client.log_batch(
         run.info.run_id,
-        numbers,
-        [Param(key, value) for key, value in named.items() if key not in run.data.params],
+        [Metric(key, value, now, 0) for key, value in _metrics(metrics or {}).items()],
+        [Param(key, value) for key, value in _params(params or {}).items() if key not in run.data.params],
         [RunTag(key, _value(value)) for key, value in (tags or {}).items()],
         synchronous=True,
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class Child:
+    """One child run, as it is to be written."""
+
+    role: str
+    name: str
+    record: Any
+    metrics: Mapping[str, float]
+    params: Mapping[str, Any]
+    error: str | None = None
+    tags: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Whole:
+    """A run that is known in full before it is written, with values that every store takes."""
+
+    name: str
+    status: str
+    tags: dict[str, str]
+    metrics: dict[str, float]
+    params: dict[str, str]
+    files: dict[str, str]
+
+
+def whole(place: Place, child: Child) -> Whole:
+    """A child's values as they are stored."""
+    text = encode(child.record)
+    tags = {
+        STUDY: place.parent_id,
+        **inline(text),
+        **child.tags,
+        **({ERROR: child.error} if child.error else {}),
+    }
+    return Whole(
+        _value(child.name, _NAME_LENGTH),
+        "FAILED" if child.error else "FINISHED",
+        _tags(place, child.role, tags),
+        _metrics(child.metrics),
+        _params(child.params),
+        {RECORD_FILES[child.role]: text, **child.files},
+    )
+
+
+@contextmanager
+def writing(place: Place, whole: Whole) -> Iterator[Run]:
+    """Give a run to write the artifacts of. It is ended last: until then it counts as half-written."""
+    run = place.store.client.create_run(place.experiment_id, tags=whole.tags, run_name=whole.name)
+    log(place.store, run, whole.metrics, whole.params)
+    yield run
+    place.store.client.set_terminated(run.info.run_id, whole.status)
 
 
 def _repository(store: Store, run: Run) -> Any:

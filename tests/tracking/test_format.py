@@ -123,12 +123,8 @@ def test_summarize_names_a_missing_child(client, featimp):
 
 def test_1200_children_read_back_whole(store, monkeypatch):
     from featimp_mlflow.api import summarizer
-    from featimp_mlflow.tracking import runs
 
-    # Only the searching is under test, so the numbers, files and charts are spared.
-    write_text = runs.write_text
-    monkeypatch.setattr(runs, "log", lambda *given, **named: None)
-    monkeypatch.setattr(runs, "write_text", lambda *given: given[2] != "study.json" or write_text(*given))
+    # Only the searching is under test, so the charts are spared.
     monkeypatch.setattr(summarizer, "write_files", lambda *given: None)
     groups = {f"g{number}": [f"x{n}" for n in range(11) if number >> n & 1] for number in range(1, 1190)}
     found = study(Ridge(), table(11), feature_groups=groups, scoring="r2")

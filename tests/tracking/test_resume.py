@@ -113,16 +113,16 @@ def test_a_failed_child_is_tried_again_and_a_second_copy_is_deleted(store, fits,
 
 
 @pytest.mark.parametrize("run", [study, elimination])
-def test_no_run_is_ended_before_all_its_files_are_written(store, monkeypatch, run):
+def test_no_run_is_ended_before_all_its_files_are_written(client, monkeypatch, run):
     seen, repository = [], runs._repository
 
     def watched(opened, target):
-        ids = target.info.run_id, target.data.tags.get("mlflow.parentRunId", target.info.run_id)
-        seen.extend(store.get_run(each).info.status for each in ids)
+        ids = target.info.run_id, target.data.tags.get("mlflow.parentRunId")
+        seen.extend(each.info.status for each in all_runs(client) if each.info.run_id in ids)
         return repository(opened, target)
 
     monkeypatch.setattr(runs, "_repository", watched)
-    assert store.get_run(run().run_id).info.status == "FINISHED"
+    assert client.get_run(run().run_id).info.status == "FINISHED"
     assert set(seen) == {"RUNNING"}
 
 

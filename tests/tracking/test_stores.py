@@ -159,7 +159,8 @@ def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monke
     assert b"x2" in artifact(served, found.run_id, "importance.csv")
 
 
-def test_a_child_takes_three_calls_to_the_store(store, monkeypatch):
+@pytest.mark.xdist_group("server")
+def test_a_child_takes_three_calls_to_a_server(served, monkeypatch):
     written, calls, write = [], [], journal.write_child
     monkeypatch.setattr(journal, "write_child", lambda *child: written.append(child) or write(*child))
     study(data=table(2))
@@ -168,7 +169,7 @@ def test_a_child_takes_three_calls_to_the_store(store, monkeypatch):
     class Spy:
         def __getattr__(self, name):
             calls.append(name)
-            return getattr(store, name)
+            return getattr(served, name)
 
     write(stores.Place(stores.Store(Spy(), place.store.uri), place.experiment_id), child)
-    assert calls == ["create_run", "log_batch", "set_terminated"]
+    assert [name for name in calls if name[0] != "_"] == ["create_run", "log_batch", "set_terminated"]
