@@ -20,6 +20,8 @@ from featimp_mlflow.tracking.runs import Child
 from featimp_mlflow.tracking.store import Place, Store, reason, refusal
 
 _GRACE_SECONDS, _TRIES = 3, 3
+_SERVER_THREADS = 4
+"""A server's time is mostly waiting, so several children are sent at once."""
 
 
 def write_child(place: Place, child: Child) -> str:
@@ -38,7 +40,7 @@ class Journal:
         self.store, self.run, self.run_id, self._lease = store, run, str(run.info.run_id), lease
         self.child_ids: dict[Any, str] = {}
         self._place = Place(store, run.info.experiment_id, parent_id=self.run_id)
-        self._writer = ThreadPoolExecutor(1, "featimp-store")
+        self._writer = ThreadPoolExecutor(_SERVER_THREADS if store.is_server else 1, "featimp-store")
         self._pending: deque[Future[Any]] = deque()
         lease.hold(self.run_id)
 
@@ -90,9 +92,19 @@ class Journal:
         return manifest
 
     def later(self, write: Callable[[], Any]) -> Future[Any]:
-        """Queue a write, and raise the error of any that has failed."""
+        """Queue a write that follows all those before it."""
+        return self._queue(write, list(self._pending))
+
+    def child(self, key: Any, child: Child) -> None:
+        """Queue a child. Once it is written, `child_ids[key]` is its id."""
+        self._queue(lambda: self.child_ids.update({key: write_child(self._place, child)}), [])
+
+    def _queue(self, write: Callable[[], Any], after: list[Future[Any]]) -> Future[Any]:
+        """This also raises the error of any write that has failed."""
 
         def held(tries: int = _TRIES) -> Any:
+            for earlier in after:
+                earlier.result()
             self._lease.confirm(self.run_id)
             try:
                 return write()
@@ -107,10 +119,6 @@ class Journal:
             self._pending.popleft().result()
         self._pending.append(self._writer.submit(held))
         return self._pending[-1]
-
-    def child(self, key: Any, child: Child) -> None:
-        """Queue a child. Once it is written, `child_ids[key]` is its id."""
-        self.later(lambda: self.child_ids.update({key: write_child(self._place, child)}))
 
     def record(self, record: Any) -> None:
         """Write the parent's own record."""

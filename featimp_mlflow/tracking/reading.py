@@ -89,7 +89,8 @@ def read(store: Store, run: Run, roles: tuple[str, ...] = ("study", "elimination
         stored.closing = runs.read_record(store, run, ClosingRecord)
         stored.with_model = {run_id} if runs.MODEL in run.data.tags else set()
     seen = set()
-    for child in runs.children(store, run):
+    # Of two copies the later counts: its id is the one that the driver learnt, and logged a model to.
+    for child in reversed(runs.children(store, run)):
         if (kind := _KINDS.get(child.data.tags[runs.ROLE])) is None:
             continue
         record = runs.read_record(store, child, kind) if child.info.status in ("FINISHED", "FAILED") else None

@@ -22,6 +22,7 @@ from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError, StoppedError, one_line
 
 _SQLITE = "sqlite:///"
+_SERVERS = ("http://", "https://")
 _DATABASES = ("postgresql", "mysql", "mssql")
 _KEY = "tracking.uri (tracking_uri in Python)"
 _ANSWER_SECONDS = 5
@@ -46,6 +47,11 @@ class Store:
     def database(self) -> Path | None:
         """The SQLite file, if the store is one."""
         return _database(self.uri)
+
+    @property
+    def is_server(self) -> bool:
+        """Whether the store is an MLflow server."""
+        return self.uri.startswith(_SERVERS)
 
     @property
     def address(self) -> str:
@@ -109,7 +115,7 @@ def open_store(uri: str | os.PathLike[str] | None, create: bool = False) -> Stor
         elif database:
             _clear_drafts(database)
             _follow_move(database)
-        elif resolved.startswith(("http://", "https://")):
+        elif resolved.startswith(_SERVERS):
             _knock(resolved)
         elif resolved.startswith(_DATABASES):
             import sqlalchemy

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sklearn.linear_model import Ridge
 from tracking.cases import Watched, all_runs, artifact, assert_same, children, study, table
 
 from featimp_mlflow import summarize
@@ -157,6 +158,28 @@ def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monke
     assert_same(found.importance, study(track=False).importance)
     assert [run.info.status for run in children(served, found.run_id).values()] == ["FINISHED"] * 5
     assert b"x2" in artifact(served, found.run_id, "importance.csv")
+
+
+@pytest.mark.xdist_group("server")
+def test_children_go_to_a_server_side_by_side_and_a_model_waits_for_its_run(served, monkeypatch):
+    overtaken, write = threading.Event(), journal.write_child
+
+    def base_last(place, child):
+        assert child.role != "base" or overtaken.wait(60)
+        run_id = write(place, child)
+        overtaken.set()
+        return run_id
+
+    monkeypatch.setattr(journal, "write_child", base_last)
+    found = study(Ridge(), models="base")
+    assert children(served, found.run_id)["base"].data.tags["featimp.model"].startswith("models:/")
+
+
+def test_of_two_copies_of_the_base_the_one_with_the_model_is_kept(store, monkeypatch):
+    write = journal.write_child
+    monkeypatch.setattr(journal, "write_child", lambda *child: write(*child) and write(*child))
+    found = study(Ridge(), models="base")
+    assert children(store, found.run_id)["base"].data.tags["featimp.model"].startswith("models:/")
 
 
 @pytest.mark.xdist_group("server")
