@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import statsmodels.api as sm
 from api.api_cases import (
     BOOSTERS,
@@ -45,10 +46,11 @@ def with_text(columns):
     return make_pipeline(ColumnTransformer([(name, *branches[name]) for name in columns]), tight())
 
 
+IN_ORDER = {"cv": 3, "shuffle": False} if sklearn.__version__.startswith("1.8.") else {"cv": KFold(3)}
 PIPELINES = {
     "named": named_pipeline,
     "text": with_text,
-    "target encoder": partial(named_pipeline, encoder=TargetEncoder(cv=KFold(3))),
+    "target encoder": partial(named_pipeline, encoder=TargetEncoder(**IN_ORDER)),
     "search": partial(
         named_pipeline, final=GridSearchCV(tight(), {"class_weight": [None, "balanced"]}, cv=2)
     ),
