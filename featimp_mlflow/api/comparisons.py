@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from featimp_mlflow.api.jobs import begun, read_agenda
 from featimp_mlflow.api.results import Comparison, Study, tables
 from featimp_mlflow.api.summarizer import location, log_files
-from featimp_mlflow.core.comparison import comparison_result, labels
+from featimp_mlflow.core.comparison import NOT_RUN, comparison_result, labels
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.tracking import reading, runs
 from featimp_mlflow.tracking.runs import Run
@@ -18,19 +19,13 @@ _COMPARED = "comparison.json"
 
 def _compared(store: Store, studies: Sequence[Run], failures: Sequence[tuple[str, str]]) -> Comparison:
     stored = [reading.read(store, run, ("study",)) for run in studies]
-    failures = [
-        *failures,
-        *((each.run.info.run_name, "it stopped before its base") for each in stored if not each.base),
-    ]
+    baseless = (each.run.info.run_name for each in stored if not each.base)
+    named = dict(failures)
+    failures = [*failures, *((name, "it stopped before its base") for name in baseless if name not in named)]
     usable = [(each, each.manifest, each.base) for each in stored if each.manifest and each.base]
     if not usable:
         raise InputError("none of these studies has its base yet. Resume them, or pick others.")
-    # A run name that the user chose says best what a study is.
-    names = [
-        None if each.run.info.run_name == f"{m.model} on {m.data}" else each.run.info.run_name
-        for each, m, _ in usable
-    ]
-    said = labels([manifest for _, manifest, _ in usable], names)
+    said = labels([manifest for _, manifest, _ in usable], [each.run.info.run_name for each, _, _ in usable])
     results = {
         label: tables(manifest, base, list(each.ablations.values()), each.odds)
         for label, (each, manifest, base) in zip(said, usable, strict=True)
@@ -39,25 +34,28 @@ def _compared(store: Store, studies: Sequence[Run], failures: Sequence[tuple[str
     return Comparison(replace(comparison_result(results, bases), failures=tuple(failures)))
 
 
-def publish_comparison(
-    store: Store,
-    run: Run,
-    studies: Sequence[Run] | None,
-    failures: Sequence[tuple[str, str]],
-    command: str | None,
+def publish_sweep(
+    store: Store, run: Run, failures: Sequence[tuple[str, str]], command: str | None
 ) -> Comparison:
-    """Compare these studies, or else those nested under the run, and log the comparison to it."""
-    if studies is None:
-        studies = [child for child in runs.children(store, run) if child.data.tags[runs.ROLE] == "study"]
-    return _publish_compared(store, run, _compared(store, studies, failures), studies, failures, command)
+    """Compare the studies that are nested under a sweep, and log the comparison to it."""
+    studies = [child for child in runs.children(store, run) if child.data.tags[runs.ROLE] == "study"]
+    not_run = []
+    if agenda := read_agenda(store, run):
+        numbers, failed, command = begun(studies), dict(failures), agenda.command
+        waiting = (job.label for number, job in enumerate(agenda.jobs or ()) if number not in numbers)
+        not_run = [(label, NOT_RUN) for label in waiting if label not in failed]
+    found = _compared(store, studies, [*failures, *not_run])
+    return _publish_compared(store, run, found, studies, failures, command)
 
 
 def compare_again(store: Store, run: Run) -> Comparison:
     """Rebuild a sweep's or a comparison's files from its studies."""
     known = json.loads(runs.read_text(store, run, _COMPARED) or "{}")
-    studies = [runs.get(store, each) for each in known.get("studies", ())] or None
-    failures = [(label, error) for label, error in known.get("failures", ())]
-    return publish_comparison(store, run, studies, failures, known.get("command"))
+    failures, command = [(label, error) for label, error in known.get("failures", ())], known.get("command")
+    if run.data.tags[runs.ROLE] == "sweep":
+        return publish_sweep(store, run, failures, command)
+    studies = [runs.get(store, each) for each in known.get("studies", ())]
+    return _publish_compared(store, run, _compared(store, studies, failures), studies, failures, command)
 
 
 def _publish_compared(

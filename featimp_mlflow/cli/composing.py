@@ -5,11 +5,12 @@ Later layers win: defaults, groups, the user's top file, the experiment, the com
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
@@ -18,16 +19,19 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import InterpolationResolutionError
 
-from featimp_mlflow.cli.files import CONF, Own, config_errors, load
+from featimp_mlflow.cli.files import CONF, Own, config_errors, each_text, load
 from featimp_mlflow.cli.overrides import for_hydra, key_of
-from featimp_mlflow.cli.schema import GROUPS, Config, validated
+from featimp_mlflow.cli.schema import GROUPS, Config, normalized, validated
+from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
 from featimp_mlflow.errors import InputError
 
 TOP = "_featimp_top"
 _SECTIONS = [group for group in GROUPS if group != "experiment"]
 # Settings of one data set or model make no sense for another. Those of a split or a cluster still do.
 _NAMED_BY = {"data": ("name", "path"), "model": ("name", "_target_", "uri")}
+_INTERPOLATION = re.compile(r"(?<!\\)\$\{(?:oc\.env:\s*)?([\w.]+)[^{}]*\}")
 
 
 def plain(config: Any, resolve: bool = False) -> Any:
@@ -151,19 +155,55 @@ def hydra_for(arguments: Sequence[str], sweep: bool, own: Own) -> Iterator[tuple
         GlobalHydra.instance().clear()
 
 
+def _settings(composed: DictConfig, resolve: bool) -> Any:
+    return plain(OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"]), resolve)
+
+
 def typed(composed: DictConfig) -> Config:
     """Resolve and check a composed config."""
     with config_errors():
-        keys = [str(key) for key in composed if key != "hydra"]
-        return validated(plain(OmegaConf.masked_copy(composed, keys), resolve=True))
+        return validated(_settings(composed, True))
 
 
-def compose(arguments: Sequence[str], own: Own) -> Config:
-    """The config of a single run."""
+@contextmanager
+def _single(arguments: Sequence[str], own: Own) -> Iterator[DictConfig]:
     with hydra_for(arguments, False, own) as (hydra, overrides):
         composed = hydra.compose_config(TOP, overrides, RunMode.RUN)
         HydraConfig.instance().set_config(composed)
-        return typed(composed)
+        yield composed
+
+
+def compose(arguments: Sequence[str], own: Own, only: Sequence[str] = ()) -> Config:
+    """The config of a single run. With `only`, every other key keeps its default."""
+    with _single(arguments, own) as composed:
+        if not only:
+            return typed(composed)
+        values: dict[str, Any] = {}
+        for key in only:
+            value = OmegaConf.select(composed, key, throw_on_missing=True)
+            section, _, name = key.rpartition(".")
+            place = values.setdefault(section, {}) if section else values
+            place[name] = plain(value, resolve=True) if OmegaConf.is_config(value) else value
+        return validated(values)
+
+
+def printed(arguments: Sequence[str], own: Own, resolve: bool) -> str:
+    """What `--cfg job` prints: the config, less its credentials."""
+
+    def hidden(found: re.Match[str]) -> str:
+        # PWD is the shell's working folder.
+        return HIDDEN if is_secret(found[1]) and found[1] != "PWD" else found[0]
+
+    with _single(arguments, own) as composed:
+        written = _settings(composed, False)
+        if resolve:
+            # A credential's new place may have a name that gives no hint of it.
+            safe = OmegaConf.create(each_text(written, lambda text: _INTERPOLATION.sub(hidden, text)))
+            return as_yaml(as_text(redact(asdict(typed(safe)))))
+        # As in Hydra, an interpolation need not resolve to be shown.
+        with suppress(InterpolationResolutionError):
+            validated(_settings(composed, True))
+        return as_yaml(redact(normalized(written)))
 
 
 def wants_sweep(arguments: Sequence[str], own: Own) -> bool:
@@ -177,8 +217,9 @@ def wants_sweep(arguments: Sequence[str], own: Own) -> bool:
 
 def as_text(value: Any) -> Any:
     """Settings in which no `${...}` is resolved again."""
-    if isinstance(value, dict):
-        return {key: as_text(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [as_text(each) for each in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+    return each_text(value, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+
+
+def as_yaml(values: Any) -> str:
+    """Settings as a config file."""
+    return str(yaml.safe_dump(values, sort_keys=False, allow_unicode=True))

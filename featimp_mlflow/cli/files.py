@@ -1,6 +1,6 @@
 """The user's own config files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,14 +66,17 @@ def load(file: Path) -> dict[str, Any]:
             section, _, name = key.rpartition(".")
             parsed, raw = (values.get(section), written.get(section, {})) if section else (values, written)
             if isinstance(parsed, dict) and parsed.get(name) is not None and name in raw:
-                parsed[name] = _as_written(raw[name])
+                parsed[name] = each_text(raw[name], escaped)
         return values
 
 
-def _as_written(value: Any) -> Any:
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Nested settings with every text among their values changed."""
     if isinstance(value, dict):
-        return {key: _as_written(each) for key, each in value.items()}
-    return [_as_written(each) for each in value] if isinstance(value, list) else escaped(value)
+        return {key: each_text(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [each_text(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def users_file(folder: str | None, name: str | None) -> Own:

@@ -4,7 +4,8 @@ _OPTIONS = """\
 Options
   -cd, --config-dir DIR    your own config files, which win over the built-in
   -cn, --config-name FILE  your own top config file
-  -c, --cfg job            print the config and run nothing"""
+  -c, --cfg job            print the config and run nothing
+  --resolve                with --cfg, fill in each ${...}"""
 
 _STORE = """\
   tracking.uri=URI         the store (MLFLOW_TRACKING_URI, else ./mlflow.db)
@@ -99,19 +100,21 @@ featimp compare: put stored studies side by side.
 Examples
   featimp compare RUN_ID RUN_ID
   featimp compare november december          by run name
+  featimp compare model=linear model=svm     two studies of a sweep
   featimp compare tag:team=risk              every study with this tag
 
 Keys
   tracking.run_name=NAME   also tracking.experiment, tracking.tags.KEY
 {_STORE}""",
     "resume": f"""\
-featimp resume: go on with a study or an elimination that was stopped.
+featimp resume: go on with a study, elimination or sweep that was stopped.
 
 Examples
   featimp resume RUN_ID
   featimp resume RUN_ID data.path=moved/churn.csv compute.n_jobs=4
 
 Finished children are kept. Changed data, folds or model are refused.
+A sweep finishes its stopped studies, then runs the jobs that had not begun.
 
 Keys and options
   --trust                  build a stored model that is not built in; a

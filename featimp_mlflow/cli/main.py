@@ -15,6 +15,17 @@ from featimp_mlflow.cli.printing import command_line, say, write
 from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError, StoppedError, did_you_mean, one_line
 
+_FLAGS = (
+    "--help",
+    "--version",
+    "--multirun",
+    "--trust",
+    "--resolve",
+    "--config-dir",
+    "--config-name",
+    "--cfg",
+)
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -29,7 +40,11 @@ def _parse(words: Sequence[str]) -> tuple[str, argparse.Namespace]:
     parser.add_argument("-cd", "--config-dir", "-cp", "--config-path")
     parser.add_argument("-cn", "--config-name")
     parser.add_argument("-c", "--cfg", choices=["job"], nargs="?", const="job")
-    options = parser.parse_intermixed_args(words)
+    options, unknown = parser.parse_known_intermixed_args(words)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        hint = did_you_mean(flag, _FLAGS) or " Settings are written KEY=VALUE, with no dashes."
+        raise InputError(f"there is no option {flag}.{hint} See `featimp --help`.")
     if options.words[:1] == ["help"]:
         options.help, options.words = True, options.words[1:]
     first = options.words[0] if options.words else "="
@@ -45,14 +60,19 @@ def _parse(words: Sequence[str]) -> tuple[str, argparse.Namespace]:
     given = {"-m": options.multirun, "--cfg": options.cfg, "--trust": options.trust}
     if idle := [flag for flag in given if given[flag] and flag not in taken]:
         raise InputError(f"{idle[0]} does nothing in `featimp {command}`. Leave it out.")
+    if options.resolve and not options.cfg:
+        raise InputError("--resolve changes what --cfg prints. Add --cfg job, or leave it out.")
     return command, options
 
 
 def _resume_command(run_id: str, options: argparse.Namespace) -> str:
     """The command that goes on with a run, in the same store and on the same workers."""
-    # A sweep's output is its comparison, which the one study that is resumed does not make.
-    kept = ("tracking.uri=", "compute=", "compute.", *([] if options.multirun else ["output="]))
+    kept = ("tracking.uri=", "output=", "compute=", "compute.")
     words = [word for word in options.words if word.lstrip("+").startswith(kept)]
+    if options.multirun:
+        # A resumed sweep runs its jobs in turn, each on all cores, so a job's share of them does not apply.
+        shared = any(word.startswith("hydra/launcher=") for word in options.words)
+        words = [word for word in words if not (word.startswith("compute") and (shared or "," in word))]
     for flag, value in (("--config-dir", options.config_dir), ("--config-name", options.config_name)):
         words += [flag, value] if value else []
     return command_line(["resume", run_id, *words, *["--trust"] * options.trust])

@@ -112,6 +112,17 @@ def key_of(word: str) -> str:
     return word.partition("=")[0].lstrip("+~")
 
 
+def _way_out(word: str) -> str:
+    """What someone who typed a bare word may have meant."""
+    if word in KEYS or word in GROUPS:
+        return f"Write {word}=VALUE, with no space."
+    if word.endswith((".yaml", ".yml")):
+        return f"To run a config file, write --config-name {word}."
+    if os.path.isfile(word) or "." in word:
+        return f"Write it as in data.path={word}."
+    return "A study needs no command, and a sweep is -m. See `featimp --help`."
+
+
 def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[str, Any]]:
     """Return Hydra's overrides, and the mappings whose keys its grammar could not hold."""
     overrides: list[str] = []
@@ -123,8 +134,7 @@ def for_hydra(arguments: Sequence[str], sweep: bool) -> tuple[list[str], dict[st
         if key.startswith(("hydra.", "hydra/")) or marked.startswith("~"):
             overrides.append(argument)
         elif not equals:
-            hint = f"data.path={argument}" if os.path.exists(argument) else "data.path=churn.csv"
-            raise InputError(f"{argument!r} is neither a command nor KEY=VALUE. Write it as in {hint}.")
+            raise InputError(f"{argument!r} is neither a command nor KEY=VALUE. {_way_out(argument)}")
         elif key in GROUPS:
             if not sweep and "," in typed:
                 raise InputError(f"{argument} lists several choices. Add -m to run a study of each.")

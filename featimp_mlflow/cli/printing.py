@@ -15,6 +15,7 @@ from featimp_mlflow.errors import InputError
 
 if TYPE_CHECKING:
     from featimp_mlflow.api.results import Comparison, Elimination, Location, Study
+    from featimp_mlflow.cli.schema import Config
 
 _LOCAL_UI = "http://127.0.0.1:5000"
 
@@ -73,8 +74,8 @@ def check_output(output: str | None) -> None:
         )
 
 
-def present(found: "Study | Elimination | Comparison", uri: str | None, output: str | None) -> None:
-    """Copy the files if asked, and show the result and the way to it."""
+def present(found: "Study | Elimination | Comparison", config: "Config") -> int:
+    """Copy the files if asked, show the result and the way to it, and return the exit code."""
     from rich.console import Console
 
     from featimp_mlflow.api.results import Comparison
@@ -82,7 +83,7 @@ def present(found: "Study | Elimination | Comparison", uri: str | None, output: 
     from featimp_mlflow.api.sweeps import is_sweep
     from featimp_mlflow.report.terminal import show
 
-    console = Console()
+    uri, output, console = config.tracking.uri, config.output, Console()
     with console.capture() as shown:
         show(found.result, console)
     write(shown.get())
@@ -94,6 +95,7 @@ def present(found: "Study | Elimination | Comparison", uri: str | None, output: 
         if output is not None:
             copy_out(location.run_id, uri, Path(output).expanduser())
             write(f"Files:        {printable(output)}\n")
+    return 0 if found.complete else 1
 
 
 def _ways_in(location: "Location", children: str | None) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from featimp_mlflow.api import jobs
 from featimp_mlflow.api.elimination import EliminationOptions, run_elimination
 from featimp_mlflow.api.odds_step import OddsOptions
 from featimp_mlflow.api.request import About, Request, Tracking
@@ -29,6 +30,7 @@ class Invocation:
     sweep_id: str | None = None
     label: str | None = None
     """What sets it apart from the other studies of its sweep."""
+    job: int | None = None
 
 
 def tracking_of(own: TrackingConfig, invocation: Invocation) -> Tracking:
@@ -43,7 +45,7 @@ def tracking_of(own: TrackingConfig, invocation: Invocation) -> Tracking:
         own.uri,
         own.experiment,
         own.run_name,
-        own.tags,
+        own.tags if invocation.job is None else {**own.tags, jobs.NUMBER: invocation.job},
         own.models,
         resume=invocation.resume,
         sweep_id=invocation.sweep_id,
@@ -62,7 +64,7 @@ def _settings(config: Config) -> dict[str, str]:
     }
 
 
-def _stored(config: Config) -> dict[str, Any]:
+def to_store(config: Config) -> dict[str, Any]:
     """The config with whole paths, so that a resume finds the files from any folder."""
     values = asdict(config)
     for section, key in (("data", "path"), ("split", "test_path")):
@@ -76,7 +78,7 @@ def _request(config: Config, source: Source, chosen: Chosen, split: Split, invoc
         data=source.dataset.name,
         target=source.dataset.target,
         model=source.model_name,
-        config=_stored(config),
+        config=to_store(config),
         settings=_settings(config),
         notes=chosen.notes,
         command=invocation.command,

@@ -128,8 +128,8 @@ def _adapter() -> TypeAdapter[list[Config]]:
     return TypeAdapter(list[Config], config=ConfigDict(extra="forbid", coerce_numbers_to_str=True))
 
 
-def validated(values: Mapping[str, Any]) -> Config:
-    """Check composed or stored settings."""
+def normalized(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings with no name of a model or a data set that another key overrules."""
     values = {**values}
     model = values.get("model")
     if isinstance(model, Mapping) and model.get("_target_"):
@@ -139,8 +139,13 @@ def validated(values: Mapping[str, Any]) -> Config:
         values["model"] = {**{key: model[key] for key in model if key in own}, "name": None, "params": params}
     if isinstance(data := values.get("data"), Mapping) and data.get("path"):
         values["data"] = {**data, "name": None}
+    return values
+
+
+def validated(values: Mapping[str, Any]) -> Config:
+    """Check composed or stored settings."""
     try:
-        return _adapter().validate_python([values])[0]
+        return _adapter().validate_python([normalized(values)])[0]
     except ValidationError as errors:
         error = errors.errors()[0]
         path = [str(part) for part in error["loc"][1:]]

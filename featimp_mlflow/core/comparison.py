@@ -8,36 +8,51 @@ import numpy as np
 import pandas as pd
 
 from featimp_mlflow.core.intervals import estimate
-from featimp_mlflow.core.records import BaseRecord, Manifest
+from featimp_mlflow.core.records import UNNAMED_TABLE, BaseRecord, Manifest
 from featimp_mlflow.core.results import ComparisonResult, StudyResult
 
+NOT_RUN = "it has not run"
+"""In place of an error, for a job of a stopped sweep."""
 _SCORES = ["study", "metric", "base_score", "se", "baseline", "behind_best", "ci_low", "ci_high", "run_id"]
 
 
 def labels(manifests: Sequence[Manifest], names: Sequence[str | None]) -> list[str]:
-    """Label studies by the names that the user gave them, else by the settings that differ."""
-    if all(names) and len(set(names)) == len(names):
-        return [str(name) for name in names]
+    """Label studies by the run names that the user gave them, else by the settings that differ."""
+    chosen = [None if name in _usual_names(m) else name for m, name in zip(manifests, names, strict=True)]
+    given = list(filter(None, chosen))
+    if len(set(given)) < len(given):
+        chosen = [None] * len(chosen)
     settings = [{"data": m.data, "target": m.target, "model": m.model, **m.settings} for m in manifests]
     keys: list[str] = []
     for key in dict.fromkeys(key for each in settings for key in each):
         # A key that splits the studies no further, as the target does after the data, says nothing new.
         distinct = (
-            len({tuple(each.get(k) for k in chosen) for each in settings}) for chosen in (keys, [*keys, key])
+            len({tuple(each.get(k) for k in some) for each in settings}) for some in (keys, [*keys, key])
         )
         if next(distinct) < next(distinct):
             keys.append(key)
     said = [
-        ", ".join(f"{key.removeprefix('model.params.')}={_short(each[key])}" for key in keys if key in each)
-        or name
-        or manifest.name
-        for each, name, manifest in zip(settings, names, manifests, strict=True)
+        own or _settings_label(each, keys) or name or manifest.name
+        for own, each, name, manifest in zip(chosen, settings, names, manifests, strict=True)
     ]
     counts = Counter(said)
     return [
         label if counts[label] == 1 else f"{label} ({(manifest.run_id or '')[:6]})"
         for label, manifest in zip(said, manifests, strict=True)
     ]
+
+
+def _usual_names(manifest: Manifest) -> tuple[str, ...]:
+    """What a study is called when nobody names it."""
+    if manifest.data == UNNAMED_TABLE:
+        return manifest.model, f"{manifest.model} for {manifest.target}"
+    return (f"{manifest.model} on {manifest.data}",)
+
+
+def _settings_label(settings: dict[str, str], keys: list[str]) -> str:
+    # Only changed settings are stored, so a study that has none of these keys left them all alone.
+    own = {key: _short(settings[key]) for key in keys if key in settings} or dict.fromkeys(keys, "default")
+    return ", ".join(f"{key.removeprefix('model.params.')}={value}" for key, value in own.items())
 
 
 def _short(value: str) -> str:

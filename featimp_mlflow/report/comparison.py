@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from typing import Any
 
+from featimp_mlflow.core.comparison import NOT_RUN
 from featimp_mlflow.core.results import ComparisonResult
-from featimp_mlflow.report.findings import failed, no_skill, rows_for, score_sentence, subject
+from featimp_mlflow.report.findings import failed, no_skill, rows_for, score_sentence, subject, unfinished
 from featimp_mlflow.report.views import Axis, Cell, Outline, Part, Point, Row, Section, Table
 from featimp_mlflow.report.wording import Metric, agree, interval, listed, number, places_for, quoted
 
@@ -22,8 +23,8 @@ def outline(result: ComparisonResult) -> Outline:
         _leads(result),
         [*_best(result), *_shared_features(result), *_unshared_features(result)],
         [table for table in [scores(result)] if table.rows],
-        result.notes,
-        result.failures,
+        [*result.notes, *_shared_notes(result)],
+        _failures(result),
     )
 
 
@@ -34,6 +35,8 @@ def sections(result: ComparisonResult, summary: Outline) -> list[Section]:
         page.append(Section("Which features matter where", tables=[heat]))
     if result.notes:
         page.append(Section("What differs", bullets=result.notes))
+    if notes := _shared_notes(result):
+        page.append(Section("Notes on the data and the model", bullets=notes))
     facts = [
         (label, f"{subject(m)} {m.split}. Run: {m.run_id or 'not tracked'}.")
         for label, m in ((label, study.manifest) for label, study in result.studies.items())
@@ -136,7 +139,7 @@ def _standing(row: Any) -> tuple[str, str]:
 
 
 def _leads(result: ComparisonResult) -> list[str]:
-    leads = []
+    leads = unfinished([label for label, error in result.failures if error == NOT_RUN], "sweep")
     if partial := [label for label, study in result.studies.items() if study.missing]:
         missing = [name for label in partial for name in result.studies[label].missing]
         leads.append(
@@ -148,7 +151,17 @@ def _leads(result: ComparisonResult) -> list[str]:
         )
     if faulty := [label for label, study in result.studies.items() if study.failures]:
         leads.append(f"Some runs failed in {listed(faulty, 3)}.")
-    return leads + failed(result.failures, "job")
+    return leads + failed(_failures(result), "job")
+
+
+def _failures(result: ComparisonResult) -> list[tuple[str, str]]:
+    return [(label, error) for label, error in result.failures if error != NOT_RUN]
+
+
+def _shared_notes(result: ComparisonResult) -> list[str]:
+    """What every study notes, such as a column that was set aside."""
+    counts = Counter(note for each in result.studies.values() for note in dict.fromkeys(each.manifest.notes))
+    return [note for note, count in counts.items() if count == len(result.studies)]
 
 
 def _best(result: ComparisonResult) -> list[str]:

@@ -75,6 +75,25 @@ def test_printed_config_gives_the_same_config(name, write, featimp):
     assert config(name="mine") == config(*words)
 
 
+def test_the_printed_config_keeps_interpolations_unless_asked(featimp, monkeypatch):
+    words = ["seed=7", "tracking.run_name=${oc.env:TEAM}-${seed}", "--cfg", "job"]
+    monkeypatch.delenv("TEAM", raising=False)
+    assert yaml.safe_load(featimp(*words).stdout)["tracking"]["run_name"] == "${oc.env:TEAM}-${seed}"
+    assert "TEAM" in featimp(*words, "--resolve").stderr
+    monkeypatch.setenv("TEAM", "risk")
+    assert yaml.safe_load(featimp(*words, "--resolve").stdout)["tracking"]["run_name"] == "risk-7"
+
+
+@pytest.mark.parametrize("flags", [[], ["--resolve"]])
+def test_the_printed_config_holds_no_credential(flags, featimp, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "hunter2")
+    monkeypatch.setenv("STORE", "postgresql://me:hunter2@db/x")
+    words = ["tracking.uri=${oc.env:STORE}", "model.params.login=${oc.env:DB_PASSWORD}"]
+    words += ["model.params.api_key=hunter2", "tracking.tags.copy=${model.params.api_key}"]
+    done = featimp(*words, "--cfg", "job", *flags)
+    assert (done.returncode, "hunter2" in done.stdout) == (0, False)
+
+
 def test_names_in_a_file_need_no_quotes(write):
     write("a.yaml", "data: {target: no, exclude: [1.10, 007, on]}\nodds: {reference: {1.10: yes}}")
     found = config(name="a.yaml")

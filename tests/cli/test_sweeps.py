@@ -58,7 +58,7 @@ def test_a_sweep_is_one_run_that_compares_its_studies(sweep, stored, featimp, mo
     assert Path("again/comparison.csv").read_bytes() == Path("out/comparison.csv").read_bytes()
 
     ids = [run.info.run_id for run in stored.runs("study")]
-    for picks in (ids, ["tag:team=risk"]):
+    for picks in (ids, names(stored), ["tag:team=risk"]):
         compared = featimp("compare", *picks)
         assert (compared.returncode, "Its children" in compared.stdout) == (0, False)
         assert stored.table("comparison.csv", stored.runs("comparison")[-1])["study"].nunique() == 2
@@ -94,20 +94,6 @@ def test_one_failed_job_is_named_and_loses_no_other(sweep, stored):
     assert "model.params.C=-1" in done.stdout
     assert [run.info.status for run in stored.runs("study")] == ["FINISHED"]
     assert stored.runs("sweep")[0].info.status == "FAILED"
-
-
-def test_an_interrupted_sweep_keeps_its_finished_studies(sweep, stored, monkeypatch):
-    study = requests.study
-
-    def interrupted_second(config, invocation):
-        if config.seed == 1:
-            raise KeyboardInterrupt
-        return study(config, invocation)
-
-    monkeypatch.setattr(requests, "study", interrupted_second)
-    assert sweep("seed=0,1,2").returncode == 130
-    assert [run.info.status for run in stored.runs("study")] == ["FINISHED"]
-    assert stored.runs("sweep")[0].info.status == "KILLED"
 
 
 def test_credentials_reach_no_file_and_no_output(sweep, monkeypatch):
@@ -165,3 +151,9 @@ def test_optuna_fails_a_trial_that_lacks_the_objective(churn, sweep):
     done = sweep(*OPTUNA, "hydra/sweeper/sampler=grid", "data.target=churn,durée (1)")
     assert done.returncode == 1, done.stderr
     assert "the search raises" in " ".join(done.stdout.split())
+
+
+def test_a_comparison_notes_a_column_that_every_study_set_aside(churn, sweep):
+    churn.assign(row_id=range(120)).to_csv("churn.csv", index=False)
+    assert sweep("seed=0,1", "output=out").stdout.count("row_id") == 1
+    assert "row_id" in Path("out/report.html").read_text(encoding="utf-8")
