@@ -12,6 +12,8 @@ from featimp_mlflow.report.wording import Metric, agree, counted, interval, list
 
 # A feature dominates when it holds half of the gain over the baseline, or a fifth and twice the next one's.
 _ALONE, _WITH_LEAD, _LEAD = 0.5, 0.2, 2.0
+# Deltas of unrelated features add up to about the gain. Far less means that the features overlap.
+_OVERLAP = 0.25
 
 
 def rows_for(frame: pd.DataFrame, metric: str) -> list[Any]:
@@ -85,6 +87,7 @@ def findings(result: StudyResult) -> list[str]:
         *_dominant(result, base, rows),
         *heavy_rows(result),
         *_verdicts(rows),
+        *_by_chance(rows),
     ]
 
 
@@ -148,11 +151,13 @@ def _verdicts(rows: Sequence[Any]) -> list[str]:
 def _nothing_important(result: StudyResult, rows: Sequence[Any]) -> str:
     if all(math.isnan(row.ci_low) for row in rows):
         return "These folds allow no interval, so no delta can be told from noise."
+    metric = next(info for info in result.manifest.metrics if info.name == rows[0].metric)
+    if not metric.stepwise and (covered := _covered(result, rows)):
+        return covered
     verdicts = {row.verdict for row in rows}
     if "inconclusive" not in verdicts or verdicts & {"important", "harmful"}:
         return "No feature is important on its own."
     sentence = "No feature is clearly important: allowing for their number, no delta can be told from noise."
-    metric = next(info for info in result.manifest.metrics if info.name == rows[0].metric)
     if metric.name == "accuracy":
         total = result.manifest.sampling.test_rows
         if (count := round(rows[0].delta * total)) > 0:
@@ -165,6 +170,34 @@ def _nothing_important(result: StudyResult, rows: Sequence[Any]) -> str:
     elif not no_skill(result):
         sentence += " The features may cover for each other, or the rows may be too few to tell."
     return sentence
+
+
+def _covered(result: StudyResult, rows: Sequence[Any]) -> str:
+    """Return the sentence on a model that has skill and needs no single feature for it, if this is one."""
+    [base] = rows_for(result.scores, rows[0].metric) or [None]
+    features = [row for row in rows if row.kind == "feature"]
+    if base is None or not base.ci_low > 0 or len(features) < len(result.manifest.features):
+        return ""
+    limit = _OVERLAP * base.gain
+    if sum(max(row.delta, 0) for row in features) > limit or not all(row.ci_high < limit for row in features):
+        return ""
+    kept = min(99, math.floor(100 * (1 - max(row.delta for row in features) / base.gain)))
+    return (
+        "No feature is important on its own, because the features cover for each other: without any one of "
+        f"them, the model keeps {kept}% or more of its gain over the baseline. "
+        "To find a few that are enough, run featimp eliminate."
+    )
+
+
+def _by_chance(rows: Sequence[Any]) -> list[str]:
+    names = [row.feature for row in rows if row.verdict == "inconclusive" and row.ci_low > 0]
+    if not names:
+        return []
+    return [
+        f"{listed(names, 3)} {agree(names, 'is', 'are')} inconclusive despite "
+        f"{agree(names, 'an interval', 'intervals')} above zero: "
+        f"among {len(rows):,} tests, that can be chance."
+    ]
 
 
 def _dominant(result: StudyResult, base: Any, rows: Sequence[Any]) -> list[str]:

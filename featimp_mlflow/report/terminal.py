@@ -13,7 +13,7 @@ from featimp_mlflow.report.views import Cell, Result, Row, Table
 from featimp_mlflow.report.wording import clean, shorten
 
 _WIDTH, _ROWS, _LISTED = 100, 20, 8
-_NARROWEST_NAME, _WIDEST_NAME, _WIDEST_WORDS = 14, 44, 30
+_NARROWEST_NAME, _WIDEST_NAME, _WIDEST_WORDS = 12, 44, 30
 _PLAIN = str.maketrans(dict(zip("“”’−–²×", '""\'--2x', strict=True)) | {"±": "+/-", "…": "...", "→": "->"})
 _COLOURS = {
     "important": "bold blue",
@@ -95,10 +95,14 @@ def _table(console: Console, table: Table) -> None:
         _say(console, table.axis.label.partition(" (right")[0], "dim")
     heads = [_text(console, head) for head in ("#" if table.rows[0].rank is not None else " ", *table.heads)]
     lines = [[_line(console, row) for row in part.rows] for part in table.parts]
-    widths = [max(text.cell_len for text in column) for column in zip(heads, *chain(*lines), strict=True)]
-    widths[-1] = min(widths[-1], _WIDEST_WORDS)
-    room = min(console.width, _WIDTH) - sum(widths) + widths[1] - 2 * (len(widths) - 1)
-    if room < min(widths[1], _NARROWEST_NAME):
+    # Headings are folded at their spaces only when that is what makes the columns fit.
+    for least in (heads, [max(head.split(" ", allow_blank=True), key=len) for head in heads]):
+        widths = [max(text.cell_len for text in column) for column in zip(least, *chain(*lines), strict=True)]
+        widths[-1] = min(widths[-1], _WIDEST_WORDS)
+        room = min(console.width, _WIDTH) - sum(widths) + widths[1] - 2 * (len(widths) - 1)
+        if room >= min(widths[1], _NARROWEST_NAME):
+            break
+    else:
         _stacked(console, table)
         return
     widths[1] = min(widths[1], room, _WIDEST_NAME)

@@ -214,3 +214,23 @@ def test_a_comparison_names_the_features_that_some_studies_lack():
 
 def test_rounding_error_gives_an_odds_ratio_no_more_digits():
     assert "1.000" not in said(study(["a", "b"], terms=[term("a", 1.0), term("b", 1e-16, se=1e-17)]))
+
+
+@every_output
+def test_features_that_cover_for_each_other_are_explained_with_the_next_step(output):
+    # The largest delta is a twentieth of the gain, less a little.
+    text = output(study(deltas=[0.0029, 0.001, -0.001]))
+    assert "the features cover for each other" in text
+    assert "keeps 95% or more of its gain" in text
+    assert "run featimp eliminate" in text
+
+
+def test_many_weak_features_that_add_up_to_the_gain_are_not_said_to_cover_for_each_other():
+    text = said(study([f"f{number}" for number in range(40)], [0.0015] * 40))
+    assert "No feature is clearly important" in text
+    assert "because" not in text
+
+
+def test_an_inconclusive_interval_above_zero_is_explained():
+    text = said(study(deltas=[0.02, 0.0025, 0.001]))
+    assert "“contract” is inconclusive despite an interval above zero: among 3 tests" in text
