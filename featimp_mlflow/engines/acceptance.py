@@ -10,10 +10,11 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils.class_weight import compute_class_weight
 
+from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Table
-from featimp_mlflow.engines.chunks import dense, row_chunks
 from featimp_mlflow.engines.estimators import quiet
 from featimp_mlflow.engines.interface import Design, Shortcut, Solver
+from featimp_mlflow.engines.tables import dense
 
 
 def unknown_parameter(estimator: Any, known: Collection[str]) -> str | None:

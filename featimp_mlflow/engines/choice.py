@@ -1,7 +1,7 @@
 """Which engine runs a study, and why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol, cast
 
@@ -13,7 +13,7 @@ from featimp_mlflow.engines.interface import Shortcut
 from featimp_mlflow.engines.recipe import Recipe, cut, fit_head, is_target_step
 from featimp_mlflow.engines.refit import Refit
 from featimp_mlflow.engines.removal import FORESTS
-from featimp_mlflow.engines.shortcut import Solved, design_of
+from featimp_mlflow.engines.shortcut import Solved, Trail, design_of
 from featimp_mlflow.errors import InputError
 
 _FAMILIES = {
@@ -55,6 +55,8 @@ class Engine:
     recipe: Recipe
     batch: int = 1
     """The most subsets worth giving to one `predict` call."""
+    trail: Trail = field(default_factory=dict, compare=False, repr=False)
+    """What outlives folds that are too large to keep, so that none is solved twice."""
 
     @property
     def threads(self) -> bool:
@@ -84,7 +86,9 @@ class Engine:
         """Do a fold's shared work. A fold that the shortcut refuses is refitted, base and subsets alike."""
         if self.name == "refit":
             return Refit(self.recipe, problem, fold, fit_head(self.recipe, problem, fold))
-        return _attempt(self.name, self.recipe, problem, fold, verify=False)[0]
+        if fold in self.trail:
+            return Solved.resumed(self.recipe, problem, fold, self.trail)
+        return _attempt(self.name, self.recipe, problem, fold, self.trail, verify=False)[0]
 
 
 @quiet()
@@ -113,10 +117,11 @@ def choose_engine(
     elif family != "forest" and not recipe.removes:
         reason = f"The {family} engine removes columns, and this {title} has settings that address them."
     else:
-        fit, objection = _attempt(family, recipe, problem, 0, verify=True)
+        trail: Trail = {}
+        fit, objection = _attempt(family, recipe, problem, 0, trail, verify=True)
         if objection is not None:
             return Engine("refit", f"The {family} engine was passed over: {objection}.", recipe), fit
-        return Engine(family, _METHODS[family].format(title) + ".", recipe, _module(family).BATCH), fit
+        return Engine(family, _METHODS[family].format(title) + ".", recipe, _module(family).BATCH, trail), fit
     chosen = Engine("refit", reason, recipe)
     return chosen, chosen.start(problem, 0)
 
@@ -132,7 +137,7 @@ def _module(family: str) -> Shortcut:
 
 
 def _attempt(
-    family: str, recipe: Recipe, problem: Problem, fold: int, *, verify: bool
+    family: str, recipe: Recipe, problem: Problem, fold: int, trail: Trail, *, verify: bool
 ) -> tuple[FoldFit, str | None]:
     """Return the fold solved by a shortcut, or ready to refit along with the objection to the shortcut."""
     shortcut, estimator = _module(family), recipe.rest
@@ -151,5 +156,7 @@ def _attempt(
                 # A forest's solver starts from the estimator's own fit, so it needs no second one.
                 objection = shortcut.disagreement(solver, None, design) if verify else None
             if objection is None:
-                return Solved(recipe, problem, fold, data.layout, solver), None
+                solved = Solved(recipe, problem, fold, data.layout, solver)
+                solved.leave(trail)
+                return solved, None
     return Refit(recipe, problem, fold, fit_head(recipe, problem, fold) if data.lean else data), objection

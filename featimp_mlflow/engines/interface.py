@@ -24,6 +24,8 @@ class Design:
     """The training rows' sample weights."""
     seed: int
     fold: int
+    origins: np.ndarray | None = None
+    """For each column, the position of its feature; negative if it has none."""
 
 
 class Solver(Protocol):
@@ -46,6 +48,8 @@ class Shortcut(Protocol):
 
     Where taking a column away means removing it, its solver also has `without(columns)`, which
     returns the solver of the design less those columns and reuses the work done so far.
+    A solver that holds the training rows may also have `progress`, that work without the rows,
+    whose `on(design)` gives the solver back.
     """
 
     BATCH: int

@@ -13,8 +13,8 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from featimp_mlflow.core.problem import Predictions, Response
 from featimp_mlflow.engines import acceptance, svm
-from featimp_mlflow.engines.chunks import dense, size_in_bytes
 from featimp_mlflow.engines.interface import Design
+from featimp_mlflow.engines.tables import dense, size_in_bytes
 
 BATCH = 8
 

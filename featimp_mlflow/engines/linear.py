@@ -11,11 +11,12 @@ from scipy import sparse
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 
+from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Predictions, Response, Table
 from featimp_mlflow.engines import acceptance
-from featimp_mlflow.engines.chunks import dense, informative_columns, row_chunks, size_in_bytes
 from featimp_mlflow.engines.interface import Design
 from featimp_mlflow.engines.least_squares import LeastSquares, inflation, solve
+from featimp_mlflow.engines.tables import dense, informative_columns, size_in_bytes
 
 BATCH = 256
 

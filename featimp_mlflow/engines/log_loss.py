@@ -1,56 +1,74 @@
 """The objective of a logistic regression, with its derivatives, for many fits at once."""
 
-from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations_with_replacement
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from featimp_mlflow.core.algebra import add_information, gram, row_chunks
 from featimp_mlflow.core.problem import Table
-from featimp_mlflow.engines.chunks import dense, row_chunks
+
+_COPIED_CELLS = 2**19
+"""A design of up to this many cells is converted once. A larger one is converted on each pass, in chunks."""
+_CERTAIN = 60
+"""Log-odds are cut off here, which keeps products clear of subnormal numbers: those are very slow."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class LogLoss:
     """Weighted log loss plus half of `penalty` times each squared coefficient.
 
     Coefficients have the shape (fit, contrast, term). Two classes have one contrast, the log-odds.
-    The terms are X's columns, then the intercept.
     """
 
     X: Table
     codes: np.ndarray
     weights: np.ndarray
-    penalty: np.ndarray
     classes: int
+    terms: np.ndarray
+    """The columns of X that are fitted, ascending. The one after X's last is the intercept."""
+    penalty: np.ndarray
+    precision: type = np.float64
+    """That of the passes over the rows."""
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def contrasts(self) -> np.ndarray:
+        """Each class's score for each contrast."""
+        if self.classes == 2:
+            return np.array([[0.0], [1.0]])
         # Beyond two classes the optimal scores sum to zero. An orthonormal basis of such scores
         # keeps the penalty as it is and makes the Hessian invertible.
-        self.contrasts = np.linalg.qr(np.ones((self.classes, 1)), mode="complete").Q[:, 1:]
-        chunks = self._chunks(self.X.shape[1])
-        self.moments: np.ndarray = reduce(
-            np.add, (_gram(self.X[rows], self.weights[rows]) for rows in chunks)
-        )
+        return np.linalg.qr(np.ones((self.classes, 1)), mode="complete").Q[:, 1:]
+
+    def keeping(self, places: np.ndarray) -> "LogLoss":
+        """Return the objective of the terms at these places."""
+        return replace(self, terms=self.terms[places], penalty=self.penalty[places])
 
     def scores(self, coef: np.ndarray, X: Table) -> np.ndarray:
-        """Return (fit, class, row) scores; for two classes, only the second's log-odds."""
-        if self.classes > 2:
-            coef = self.contrasts @ coef
-        flat = coef.reshape(-1, coef.shape[2])
-        scores = np.ascontiguousarray(flat[:, :-1] @ X.T)
-        scores += flat[:, -1:]
-        return scores.reshape(*coef.shape[:2], -1)
+        """Return (fit, class, row) scores for other rows; for two classes, only the second's log-odds."""
+        flat = self._by_class(coef)
+        spread = np.zeros((len(flat), X.shape[1] + 1))
+        spread[:, self.terms] = flat
+        scores = np.ascontiguousarray(spread[:, :-1] @ X.T)
+        scores += spread[:, -1:]
+        return scores.reshape(len(coef), -1, X.shape[0])
+
+    def moments(self) -> np.ndarray:
+        """Return the weighted products of the terms."""
+        total = np.zeros((len(self.terms), len(self.terms)))
+        for rows, terms in self._chunks(1):
+            total += gram(terms, self.weights[rows])
+        return total
 
     def value(self, coef: np.ndarray) -> float:
         """Return the objective of one fit."""
-        total = 0.5 * np.sum(self.penalty * coef**2)
-        for rows in self._chunks(self.classes):
-            scores, codes = self.scores(coef[None], self.X[rows])[0], self.codes[rows]
+        total, flat = 0.5 * np.sum(self.penalty * coef**2), self._by_class(coef[None])
+        for rows, terms in self._chunks(len(flat)):
+            scores, codes = flat @ terms, self.codes[rows]
             if self.classes == 2:
-                against = scores[0] * (1 - 2 * codes)
-                losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+                losses = np.maximum(-scores[0], 0) + np.log1p(np.exp(-np.abs(scores[0])))
             else:
                 scores -= scores.max(axis=0)
                 losses = np.log(np.exp(scores).sum(axis=0)) - scores[codes, np.arange(len(codes))]
@@ -59,75 +77,84 @@ class LogLoss:
 
     def gradients(self, coef: np.ndarray) -> np.ndarray:
         """Return every fit's gradient, from two matrix products."""
-        outputs = 1 if self.classes == 2 else self.classes
-        total = np.zeros((len(coef) * outputs, coef.shape[2]))
-        for rows in self._chunks(len(total)):
-            X, codes, weights = self.X[rows], self.codes[rows], self.weights[rows]
+        flat: np.ndarray = self._by_class(coef).astype(self.precision)
+        total: np.ndarray = np.zeros(flat.shape)
+        for rows, terms in self._chunks(len(flat)):
+            weights: np.ndarray = self.weights[rows].astype(self.precision)
+            scores = np.ascontiguousarray(flat @ terms).reshape(len(coef), -1, len(weights))
             if self.classes == 2:
-                residuals = sigmoid_of_minus(self.scores(-coef, X), weights)
-                residuals -= weights * codes
+                residuals = sigmoid_of_minus(scores, -weights)
             else:
-                residuals = softmax(self.scores(coef, X), weights)
-                residuals -= weights * (codes == np.arange(outputs)[:, None])
-            residuals = residuals.reshape(len(total), -1)
-            total[:, :-1] += residuals @ X
-            total[:, -1] += residuals.sum(axis=1)
-        by_class = total.reshape(len(coef), outputs, -1)
-        return (by_class if self.classes == 2 else self.contrasts.T @ by_class) + self.penalty * coef
+                residuals = softmax(scores, weights)
+                residuals -= weights * (self.codes[rows] == np.arange(self.classes)[:, None])
+            total += residuals.reshape(len(flat), -1) @ terms.T
+        total = total.reshape(len(coef), 1 if self.classes == 2 else self.classes, len(self.terms))
+        return (total if self.classes == 2 else self.contrasts.T @ total) + self.penalty * coef
 
     def hessian(self, coef: np.ndarray) -> np.ndarray:
         """Return one fit's Hessian, over its flattened coefficients."""
-        count, terms = coef.shape
-        if not coef.any():
-            hessian = np.kron(np.eye(count), self.moments / (4 if self.classes == 2 else self.classes))
-        else:
-            blocks = np.zeros((count, terms, count, terms))
-            for rows in self._chunks(terms):
-                X = self.X[rows]
-                scores = self.scores(coef[None], X)
-                if self.classes == 2:
-                    odds = np.exp(-np.abs(scores[0, 0]))
-                    blocks[0, :, 0] += _gram(X, self.weights[rows] * odds / (1 + odds) ** 2)
-                    continue
-                chances = softmax(scores)[0]
-                means = self.contrasts.T @ chances
-                for a, b in combinations_with_replacement(range(count), 2):
-                    covariance = (self.contrasts[:, a] * self.contrasts[:, b]) @ chances - means[a] * means[b]
-                    blocks[a, :, b] += _gram(X, self.weights[rows] * covariance)
-                    blocks[b, :, a] = blocks[a, :, b]
-            hessian = blocks.reshape(coef.size, coef.size)
-        hessian[np.diag_indices(coef.size)] += np.tile(self.penalty, count)
+        total = np.zeros(coef.shape * 2)
+        for rows, terms in self._chunks(len(self.terms)):
+            scores = np.ascontiguousarray(self.contrasts @ coef @ terms)
+            add_information(total, terms, softmax(scores[None])[0], self.weights[rows])
+        if self.classes > 2:
+            against_first = self.contrasts[1:] - self.contrasts[0]
+            total = np.einsum("ak,aibj,bl->kilj", against_first, total, against_first, optimize=True)
+        hessian = total.reshape(coef.size, coef.size)
+        hessian[np.diag_indices(coef.size)] += np.tile(self.penalty, len(coef))
         return hessian
 
-    def _chunks(self, width: int) -> list[slice]:
-        least = 2**14 if sparse.issparse(self.X) else max(256, self.X.shape[1])
-        return list(row_chunks(len(self.codes), width, least))
+    def _by_class(self, coef: np.ndarray) -> np.ndarray:
+        return coef[:, 0] if self.classes == 2 else np.concatenate(self.contrasts @ coef)
+
+    def _chunks(self, outputs: int) -> Iterator[tuple[slice, Table]]:
+        """Yield some rows and their terms, for work that needs `outputs` numbers for each row."""
+        width, whole = len(self.terms), self._whole
+        cells = (outputs if whole is not None else outputs + width) * np.dtype(self.precision).itemsize // 8
+        for rows in row_chunks(len(self.codes), cells, 2**14 if sparse.issparse(self.X) else max(256, width)):
+            yield rows, self._terms(rows) if whole is None else whole[:, rows]
+
+    @cached_property
+    def _whole(self) -> Table | None:
+        small = len(self.codes) * len(self.terms) <= _COPIED_CELLS
+        return self._terms(slice(None)) if small or sparse.issparse(self.X) else None
+
+    def _terms(self, rows: slice) -> Table:
+        """Return (term, row) values.
+
+        Of two classes, the first's rows are negated. A score is then the lead of the row's own class,
+        and a small residual keeps its digits.
+        """
+        X, codes = self.X[rows], self.codes[rows]
+        signs: np.ndarray = (2 * codes - 1 if self.classes == 2 else np.ones(len(codes))).astype(
+            self.precision
+        )
+        if sparse.issparse(X):
+            with_ones = sparse.hstack([X, np.ones((len(codes), 1))], format="csr", dtype=self.precision)
+            return (sparse.csr_array(with_ones)[:, self.terms].T * signs).tocsc()
+        columns = self.terms[self.terms < X.shape[1]]
+        terms: np.ndarray = np.empty_like(X.T, self.precision, shape=(len(self.terms), len(codes)))
+        terms[: len(columns)] = X.T if len(columns) == X.shape[1] else X.T[columns]
+        terms[len(columns) :] = 1
+        if self.classes == 2:
+            terms *= signs
+        return terms
 
 
 def sigmoid_of_minus(scores: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
     """Overwrite scores with `scale / (1 + exp(scores))`; several times faster than SciPy's expit."""
-    with np.errstate(over="ignore", under="ignore"):
-        np.exp(scores, out=scores)
-        scores += 1
-        return np.divide(scale, scores, out=scores)
+    if scores.max() > _CERTAIN:
+        np.minimum(scores, _CERTAIN, out=scores)
+    np.exp(scores, out=scores)
+    scores += 1
+    return np.divide(scale, scores, out=scores)
 
 
 def softmax(scores: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
     """Overwrite (fit, class, row) scores with their probabilities times `scale`."""
-    scores -= scores.max(axis=1, keepdims=True)
+    if max(scores.max(), -scores.min()) > _CERTAIN / 2:
+        scores -= scores.max(axis=1, keepdims=True)
+        np.maximum(scores, -_CERTAIN, out=scores)
     np.exp(scores, out=scores)
     scores *= scale / scores.sum(axis=1, keepdims=True)
     return scores
-
-
-def _gram(X: Table, weights: np.ndarray) -> np.ndarray:
-    """Return the weighted Gram matrix of X with a last column of ones."""
-    gram = np.empty((X.shape[1] + 1, X.shape[1] + 1))
-    if weights.min() >= 0:
-        rooted = X * np.sqrt(weights)[:, None]  # A product with itself takes half the time.
-        gram[:-1, :-1] = dense(rooted.T @ rooted)
-    else:
-        gram[:-1, :-1] = dense(X.T @ (X * weights[:, None]))
-    gram[-1, :-1] = gram[:-1, -1] = weights @ X
-    gram[-1, -1] = weights.sum()
-    return gram

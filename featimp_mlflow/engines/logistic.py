@@ -1,7 +1,9 @@
 """The logistic engine: every subset starts from the base's optimum and Hessian."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,9 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from featimp_mlflow.core.problem import Predictions, Response
 from featimp_mlflow.engines import acceptance, newton
-from featimp_mlflow.engines.chunks import dense, informative_columns, size_in_bytes
 from featimp_mlflow.engines.interface import Design
 from featimp_mlflow.engines.log_loss import LogLoss, sigmoid_of_minus, softmax
+from featimp_mlflow.engines.tables import dense, informative_columns, size_in_bytes
 
 BATCH = 128
 
@@ -25,79 +27,132 @@ _KNOWN = {
 }
 _MAX_UNKNOWNS = 2500
 _SMALL_CELLS = 2_000_000
+_LONG = 8000
+"""From this many training rows, single features are fitted ahead of being asked for."""
+
+
+@dataclass(frozen=True)
+class LogisticFit:
+    """What has been worked out on one fold. It holds no rows."""
+
+    estimator: Any
+    columns: np.ndarray
+    """For each column still present, its place in the design."""
+    terms: np.ndarray
+    """Those of the loss; constant and removed columns are not among them."""
+    base: newton.Optimum | None
+    """None when there is no optimum, as under separation with no penalty."""
+    ahead: dict[bytes, tuple[np.ndarray, bool]] = field(default_factory=dict)
+    """For the terms of single features, the coefficients without them and whether those converged."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it keeps alive."""
+        return self.base.inverse.nbytes + self.base.moments.nbytes if self.base else 0
+
+    def on(self, design: Design) -> "LogisticSolver":
+        """Return the solver, given the fold's rows again."""
+        return LogisticSolver(self, design, _loss(self.estimator, design).keeping(self.terms))
 
 
 @dataclass(frozen=True)
 class LogisticSolver:
-    """One fold's optimum."""
+    """One fold's optimum, with its rows."""
 
-    estimator: Any
+    progress: LogisticFit
     design: Design
     loss: LogLoss
-    columns: np.ndarray
-    """For each column still present, its place in the design."""
-    terms: np.ndarray
-    """For each term of the loss, whether it is fitted; constant and removed columns are not."""
-    base: newton.Optimum | None
-    """None when there is no optimum, as under separation with no penalty."""
 
     @property
     def nbytes(self) -> int:
         """The memory that it keeps alive."""
         loss, design = self.loss, self.design
-        tables = [design.X_train, design.X_test, design.y_train, loss.codes, loss.weights, loss.moments]
+        tables = [design.X_train, design.X_test, design.y_train, loss.codes, loss.weights]
         if sparse.issparse(design.X_train) and not sparse.issparse(loss.X):
             tables.append(loss.X)
-        return size_in_bytes(*tables) + (self.base.inverse.nbytes if self.base else 0)
+        return size_in_bytes(*tables) + self.progress.nbytes
 
     def predict(self, drops: Sequence[np.ndarray], needs: frozenset[Response]) -> Predictions:
         """Predict the test rows once for each array of design columns to take away."""
-        drops = [self._fitted(drop) for drop in drops]
-        changed = [i for i, drop in enumerate(drops) if drop.size]
-        classes = self.loss.classes
-        scores = np.empty((len(drops), 1 if classes == 2 else classes, self.design.X_test.shape[0]))
+        base, loss, X_test = self.progress.base, self.loss, self.design.X_test
+        scores = np.empty((len(drops), 1 if loss.classes == 2 else loss.classes, X_test.shape[0]))
+        if base is None:
+            # With no optimum for the base, its subsets must stop where the estimator stops too.
+            scores[:] = [self._own_scores(drop) for drop in drops]
+            return _responses(scores, needs)
+        terms = [self._terms(drop) for drop in drops]
+        changed = [i for i, own in enumerate(terms) if own.size]
         if len(changed) < len(drops):
             # On its own, because a matrix product rounds differently with the size of the batch.
-            scores[:] = self._scores(self.base, self.terms)
-        doubtful: dict[int, np.ndarray | None] = dict.fromkeys(changed)
-        if self.base and changed:
-            coef, converged = newton.minimise_subsets(self.loss, self.base, [drops[i] for i in changed])
-            scores[changed] = self.loss.scores(coef, self.design.X_test)
-            doubtful = {changed[i]: coef[i] for i in np.flatnonzero(~converged)}
-        for i, start in doubtful.items():
-            terms = self._less(drops[i])
-            # With no optimum for the base, its subsets must stop where the estimator stops too.
-            optimum = self.base and newton.minimise(self.loss, np.flatnonzero(terms), start)
-            scores[i] = self._scores(optimum, terms)
+            scores[:] = loss.scores(base.coef[None], X_test)
+        if changed:
+            coef, converged = zip(*self._subsets(base, [terms[i] for i in changed]), strict=True)
+            scores[changed] = loss.scores(np.array(coef), X_test)
+            for i in compress(changed, np.logical_not(converged)):
+                alone = self.without(drops[i])
+                if own := alone.progress.base:
+                    scores[i] = alone.loss.scores(own.coef[None], X_test)
+                else:
+                    scores[i] = self._own_scores(drops[i])
         return _responses(scores, needs)
 
     def without(self, columns: np.ndarray) -> "LogisticSolver":
         """Return the solver of the design less these columns."""
-        drop, base = self._fitted(columns), self.base
-        terms = self._less(drop)
+        drop, base = self._terms(columns), self.progress.base
+        loss = self.loss.keeping(np.delete(np.arange(len(self.loss.terms)), drop))
         if drop.size:
-            start = newton.downdate(self.loss, base, drop) if base else None
-            base = newton.minimise(self.loss, np.flatnonzero(terms), start)
-        left = np.delete(self.columns, np.asarray(columns, dtype=np.intp))
-        return replace(self, columns=left, terms=terms, base=base)
+            base = newton.minimise_without(self.loss, base, drop) if base else newton.minimise(loss)
+        left = np.delete(self.progress.columns, np.asarray(columns, dtype=np.intp))
+        return LogisticSolver(LogisticFit(self.progress.estimator, left, loss.terms, base), self.design, loss)
 
-    def _fitted(self, drop: np.ndarray) -> np.ndarray:
-        places = self.columns[np.asarray(drop, dtype=np.intp)]
-        return places[self.terms[places]]
+    def _subsets(self, base: newton.Optimum, drops: list[np.ndarray]) -> list[tuple[np.ndarray, bool]]:
+        """Fit the base less each array of terms."""
 
-    def _less(self, drop: np.ndarray) -> np.ndarray:
-        terms = self.terms.copy()
-        terms[drop] = False
-        return terms
+        def fit(batch: list[np.ndarray]) -> dict[bytes, tuple[np.ndarray, bool]]:
+            outcomes = zip(*newton.minimise_subsets(self.loss, base, batch), strict=True)
+            return dict(zip(map(np.ndarray.tobytes, batch), outcomes, strict=True))
 
-    def _scores(self, optimum: newton.Optimum | None, terms: np.ndarray) -> np.ndarray:
-        """Score the test rows at the optimum or, lacking one, with the estimator's own fit."""
-        design = self.design
-        if optimum:
-            return self.loss.scores(optimum.coef[None], design.X_test)[0]
-        keep = self.columns[terms[self.columns] == self.terms[self.columns]]
-        model = acceptance.own_fit(self.estimator, design.X_train[:, keep], design.y_train, design.weights)
-        return np.atleast_2d(model.decision_function(design.X_test[:, keep]).T)
+        keys, ahead = [drop.tobytes() for drop in drops], self.progress.ahead
+        for key in keys:
+            if key not in ahead and key in self._companions:
+                ahead.update(fit(self._companions[key]))
+        others = [drop for drop, key in zip(drops, keys, strict=True) if key not in ahead]
+        found = fit(others) if others else {}
+        return [found.get(key) or ahead[key] for key in keys]
+
+    @cached_property
+    def _companions(self) -> dict[bytes, list[np.ndarray]]:
+        """For a feature's terms, those of the features to fit along with it.
+
+        A long table's predictions are asked for a few at a time, but a pass over its rows costs little
+        more for many fits than for a few. The batches are fixed, so the order of asking changes no digit.
+        """
+        if self.design.origins is None or len(self.design.y_train) < _LONG:
+            return {}
+        origins = self.design.origins[self.progress.columns]
+        features = (
+            self._terms(np.flatnonzero(origins == origin)) for origin in np.unique(origins[origins >= 0])
+        )
+        fitted = [terms for terms in features if 0 < len(terms) < len(self.loss.terms)]
+        batches = (fitted[start : start + BATCH] for start in range(0, len(fitted), BATCH))
+        return {terms.tobytes(): batch for batch in batches for terms in batch}
+
+    def _terms(self, drop: np.ndarray) -> np.ndarray:
+        """Return the places of these columns among the loss's terms."""
+        places = self._places[np.asarray(drop, dtype=np.intp)]
+        return places[places >= 0]
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        columns, terms = self.progress.columns, self.loss.terms
+        return np.where(np.isin(columns, terms), np.searchsorted(terms, columns), -1)
+
+    def _own_scores(self, drop: np.ndarray) -> np.ndarray:
+        """Score the test rows with the estimator's own fit."""
+        design, keep = self.design, np.delete(self.progress.columns, np.asarray(drop, dtype=np.intp))
+        X_train, X_test = design.X_train[:, keep], design.X_test[:, keep]
+        model = acceptance.own_fit(self.progress.estimator, X_train, design.y_train, design.weights)
+        return np.atleast_2d(model.decision_function(X_test).T)
 
 
 def refusal(estimator: Any, design: Design) -> str | None:
@@ -117,6 +172,15 @@ def refusal(estimator: Any, design: Design) -> str | None:
 
 def solver(estimator: Any, design: Design) -> LogisticSolver:
     """Fit the base."""
+    loss, intercept = _loss(estimator, design), bool(estimator.fit_intercept)
+    fitted = np.append(informative_columns(loss.X, intercept and not loss.penalty[-1]), intercept)
+    loss = loss.keeping(np.flatnonzero(fitted))
+    fit = LogisticFit(estimator, np.arange(loss.X.shape[1]), loss.terms, newton.minimise(loss))
+    return LogisticSolver(fit, design, loss)
+
+
+def _loss(estimator: Any, design: Design) -> LogLoss:
+    """Return the estimator's objective, with a term for every column and for the intercept."""
     X, y = design.X_train, design.y_train
     classes = np.unique(y)
     codes = np.searchsorted(classes, y)
@@ -132,19 +196,15 @@ def solver(estimator: Any, design: Design) -> LogisticSolver:
     penalty[-1] *= (
         _setting(estimator, "intercept_scaling", 1) ** -2.0 if estimator.solver == "liblinear" else 0
     )
-    intercept = bool(estimator.fit_intercept)
-    terms = np.append(informative_columns(X, intercept and not penalty[-1]), intercept)
-    loss = LogLoss(X, codes, weights, penalty, len(classes))
-    base = newton.minimise(loss, np.flatnonzero(terms))
-    return LogisticSolver(estimator, design, loss, np.arange(X.shape[1]), terms, base)
+    return LogLoss(X, codes, weights, len(classes), np.arange(len(penalty)), penalty)
 
 
 def disagreement(solver: LogisticSolver, model: Any, design: Design) -> str | None:
     """Say in a clause how the base differs from the estimator's own fit, or return None."""
-    if solver.base is None:
+    if (base := solver.progress.base) is None:
         return "no optimum was found, as when the classes are separable and little is penalised"
     X = acceptance.probe_rows(design)
-    ours = _responses(solver.loss.scores(solver.base.coef[None], X), frozenset({"predict_proba"}))
+    ours = _responses(solver.loss.scores(base.coef[None], X), frozenset({"predict_proba"}))
     gaps = np.abs(ours["predict_proba"][0] - model.predict_proba(X)).max(axis=1)
     finished = model.n_iter_.max() < model.max_iter
     # At its default tolerance, a fit that ends by itself on scaled features stays within these.

@@ -28,11 +28,11 @@ from featimp_mlflow.core.problem import (
 from featimp_mlflow.engines import known
 from featimp_mlflow.engines.anatomy import kind
 from featimp_mlflow.engines.boosting import Boosted, can_resume
-from featimp_mlflow.engines.chunks import size_in_bytes
 from featimp_mlflow.engines.estimators import fit_in_place, fit_model, quiet, respond
 from featimp_mlflow.engines.holding import held, typical
 from featimp_mlflow.engines.recipe import FoldData, Recipe, Steps, distinct, is_target_step, stacked
 from featimp_mlflow.engines.removal import narrowed
+from featimp_mlflow.engines.tables import size_in_bytes
 
 # A booster's subsets come out the same to the bit with or without its base at hand. So a worker fits one
 # only when that is likely to pay: it has been asked for several subsets of the fold, and more are to come.

@@ -23,7 +23,11 @@ def design_of(data: FoldData, seed: int, fold: int) -> Design | None:
         )
     except (TypeError, ValueError):
         return None
-    return Design(train, test, data.y_train, data.weights, seed, fold)
+    return Design(train, test, data.y_train, data.weights, seed, fold, data.layout.origins)
+
+
+Trail = dict[int, tuple[Any, np.ndarray, Any]]
+"""For each fold: its first solver's progress, the columns removed since, and the last solver's progress."""
 
 
 class Solved:
@@ -34,8 +38,26 @@ class Solved:
         self._solver = solver
         self._last = (np.zeros(len(layout.origins), dtype=bool), solver)
         self._lock = threading.Lock()
+        self._trail: Trail | None = None
         codes = problem.codes[problem.folds[fold].train]
         self._seen = np.flatnonzero(np.bincount(codes)) if len(problem.classes) else np.arange(0)
+
+    @classmethod
+    def resumed(cls, recipe: Recipe, problem: Problem, fold: int, trail: Trail) -> "Solved":
+        """Prepare a fold's rows again, and go on from the work that it left in `trail`."""
+        data = fit_head(recipe, problem, fold, lean=True)
+        design, (first, removed, last) = design_of(data, problem.seed, fold), trail[fold]
+        solved = cls(recipe, problem, fold, data.layout, first.on(design))
+        solved._trail = trail
+        if removed.any():
+            solved._last = (removed, last.on(design))
+        return solved
+
+    def leave(self, trail: Trail) -> None:
+        """Keep its work in `trail` from now on, if that of all the folds is small beside one fold's rows."""
+        progress = getattr(self._solver, "progress", None)
+        if progress and 2 * progress.nbytes * len(self._problem.folds) < self._solver.nbytes:
+            self._trail = trail
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Solved, (self._recipe, self._problem, self._fold, self._layout, self._solver)
@@ -72,6 +94,8 @@ class Solved:
             if (more := np.flatnonzero(removed[~before])).size:
                 solver = solver.without(more)
             self._last = (removed, solver)
+            if self._trail is not None:
+                self._trail[self._fold] = (self._solver.progress, removed, solver.progress)
             return solver
 
     def fitted(self, subset: Columns) -> tuple[Any, Table]:

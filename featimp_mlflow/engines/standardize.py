@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Fold, Table
 from featimp_mlflow.engines.anatomy import branches, is_skipped, kind
-from featimp_mlflow.engines.chunks import row_chunks
 from featimp_mlflow.engines.pieces import Matrices
 
 _Plan = tuple[np.ndarray, np.ndarray]

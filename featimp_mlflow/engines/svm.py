@@ -9,7 +9,7 @@ import numpy as np
 # SVC.fit's checks would take as long as a small fit, and hold the interpreter's lock meanwhile.
 from sklearn.svm import _libsvm
 
-from featimp_mlflow.engines.chunks import row_chunks
+from featimp_mlflow.core.algebra import row_chunks
 
 _C_SVC, _EPSILON_SVR = 0, 3
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from featimp_mlflow.core.algebra import gram, row_chunks
 from featimp_mlflow.odds.inputs import Inputs
-from featimp_mlflow.odds.likelihood import chunks, gram
 
 _ALIASED = 1e-10
 
@@ -59,7 +59,7 @@ def build_design(inputs: Inputs, weights: np.ndarray, counts: np.ndarray) -> Des
             fewest[own] = np.minimum(fewest[own], class_rows - fewest[own].sum(axis=0))
 
     products = np.zeros((len(matrix), len(matrix)))
-    for rows in chunks(matrix):
+    for rows in row_chunks(len(weights), len(matrix), least=512):
         products += gram(matrix[:, rows], weights[rows])
     total = weights.sum()
     scatter = products - np.outer(products[0], products[0]) / total

@@ -6,19 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import lapack
 
-_CHUNK_CELLS = 1 << 17
-
-
-def chunks(matrix: np.ndarray) -> list[slice]:
-    """Return slices of the table's rows whose terms fit in the processor's cache."""
-    size = max(_CHUNK_CELLS // len(matrix), 512)
-    return [slice(start, start + size) for start in range(0, matrix.shape[1], size)]
-
-
-def gram(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the weighted products of the terms."""
-    scaled = terms * np.sqrt(weights)
-    return scaled @ scaled.T
+from featimp_mlflow.core.algebra import add_information, row_chunks
 
 
 @dataclass(frozen=True)
@@ -49,9 +37,7 @@ class Likelihood:
         self.size = len(matrix) * (self.n_classes - 1)
         self._observed = (codes == np.arange(self.n_classes)[:, None]) * weights
         self._own = codes * len(codes) + np.arange(len(codes))
-        self._chunks = chunks(matrix)
-        # A row's information is a sum over pairs of classes, so nothing cancels when a class is certain.
-        self._pairs = list(combinations(range(self.n_classes), 2))
+        self._chunks = row_chunks(len(codes), len(matrix), least=512)
         self._block = [slice((k - 1) * len(matrix), k * len(matrix)) for k in range(self.n_classes)]
 
     def start(self) -> np.ndarray:
@@ -103,23 +89,15 @@ class Likelihood:
         return point.covariance if inverted is None else inverted[0]
 
     def _information(self, probability: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Return Fisher's information; only its upper triangle is whole."""
-        information = np.zeros((self.size, self.size))
+        information = np.zeros((self.n_classes - 1, len(self.matrix)) * 2)
         for rows in self._chunks:
-            terms, share = self.matrix[:, rows], probability[:, rows]
-            for a, b in self._pairs:
-                first, second = self._block[a], self._block[b]
-                product = gram(terms, weights[rows] * share[a] * share[b])
-                information[second, second] += product
-                if a:
-                    information[first, first] += product
-                    information[first, second] -= product
-        return information
+            add_information(information, self.matrix[:, rows], probability[:, rows], weights[rows])
+        return information.reshape(self.size, self.size)
 
     def _leverage(self, probability: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         """Return each row's leverage on each class. The penalty acts as half that many more observations."""
         leverage = np.zeros(probability.shape)
-        for a, b in self._pairs:
+        for a, b in combinations(range(self.n_classes), 2):
             first, second = self._block[a], self._block[b]
             spread = covariance[second, second]
             if a:
@@ -134,9 +112,9 @@ class Likelihood:
         return leverage * self.weights
 
 
-def _invert(upper: np.ndarray) -> tuple[np.ndarray, float] | None:
+def _invert(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
     """Return a symmetric matrix's inverse and half its log determinant, or None when it is singular."""
-    factor, failed = lapack.dpotrf(upper.T, lower=True, overwrite_a=True)
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     if failed:
         return None
     half_log_determinant = np.log(factor.diagonal()).sum()

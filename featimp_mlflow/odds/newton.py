@@ -2,9 +2,11 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from featimp_mlflow.core.algebra import Secant, bfgs_product, secant
 from featimp_mlflow.odds.likelihood import Likelihood, Point
 
 _MAX_NEWTON_STEPS = 80
@@ -69,12 +71,12 @@ def maximise(likelihood: Likelihood, point: Point, tolerance: float, held: np.nd
     The information leaves out part of the penalty's curvature, and steps by it alone crawl under
     separation. Limited-memory BFGS learns the rest from the last few gradients.
     """
-    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+    history: deque[Secant] = deque(maxlen=_MEMORY)
     gain = np.inf
     for count in range(_MAX_STEPS):
         if gain > 0.5 or count % 6 == 0:
             metric = likelihood.inverse_curvature(point)
-        step = _direction(point.gradient, metric, history, held)
+        step = bfgs_product(point.gradient, history, partial(_along, metric, held))
         gain = step @ point.gradient / 2
         if gain < tolerance:
             break
@@ -82,28 +84,20 @@ def maximise(likelihood: Likelihood, point: Point, tolerance: float, held: np.nd
         if reached is None:
             break
         moved, change = reached.beta - point.beta, point.gradient - reached.gradient
-        curvature = moved @ change
-        if curvature > 0:
-            history.append((moved / curvature**0.5, change / curvature**0.5))
+        if moved @ change > 0:
+            history.append(secant(moved, change))
         else:
             history.clear()
         point = reached
     return point
 
 
-def _direction(
-    gradient: np.ndarray, metric: np.ndarray, history: deque, held: np.ndarray | None
-) -> np.ndarray:
-    shares = []
-    for moved, change in reversed(history):
-        shares.append(moved @ gradient)
-        gradient = gradient - shares[-1] * change
+def _along(metric: np.ndarray, held: np.ndarray | None, gradient: np.ndarray) -> np.ndarray:
+    """Return the step for this gradient that leaves `held @ beta` as it is."""
     step = metric @ gradient
     if held is not None:
         along = metric @ held
         step -= along * (held @ step) / (held @ along)
-    for moved, change in history:
-        step += (shares.pop() - change @ step) * moved
     return step
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.odds.inputs import one_per_row
-from featimp_mlflow.odds.likelihood import chunks
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -38,7 +38,7 @@ def sandwich(
     # Rows go by in group order, so only the last group of a chunk can be unfinished.
     order = np.arange(matrix.shape[1]) if groups is None else np.argsort(groups, kind="stable")
     unfinished, last = np.zeros(len(covariance)), -1
-    for part in chunks(matrix):
+    for part in row_chunks(len(order), len(covariance), least=512):
         rows = order[part]
         scores = (residuals[:, None, rows] * matrix[:, rows]).reshape(len(covariance), -1)
         units = rows if groups is None else groups[rows]

@@ -18,6 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featimp_mlflow import InputError
+from featimp_mlflow.engines import newton
+from featimp_mlflow.execution import runner
 
 pytestmark = pytest.mark.usefixtures("silence")
 
@@ -43,6 +45,21 @@ def test_it_picks_what_the_sequential_selector_picks(final, task, scoring):
     peer = SequentialFeatureSelector(model, n_features_to_select=5, direction="backward", **shared)
     found = eliminate(model, X, y, 5, test=0, **shared)
     assert list(found.support) == list(peer.fit(X.to_numpy(), y).get_support())
+
+
+@pytest.mark.parametrize("room", [0, 10**9])
+def test_a_long_tables_folds_are_solved_once_whether_or_not_they_are_kept(monkeypatch, room):
+    solves, minimise = [], newton.minimise
+    monkeypatch.setattr(newton, "minimise", lambda loss: solves.append(1) or minimise(loss))
+    monkeypatch.setattr(runner, "_FOLD_BYTES", room)
+    (X, y), model = table("binary", rows=13_000, columns=7), make_pipeline(StandardScaler(), tight())
+    shared = {"cv": FOLDS, "scoring": "neg_log_loss"}
+    peer = SequentialFeatureSelector(model, n_features_to_select=4, direction="backward", **shared)
+    found = eliminate(model, X, y, 4, test=0, **shared)
+    assert list(found.support) == list(peer.fit(X.to_numpy(), y).get_support())
+    expected = loop_score(model, X[list(found.selected)], y, FOLDS.split(X), "neg_log_loss")
+    assert found.path["score"].iloc[-1] == approx(expected, abs=1e-7)
+    assert len(solves) == FOLDS.get_n_splits()
 
 
 def test_each_score_on_the_path_is_that_of_a_model_without_the_removed_columns():

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.preprocessing import scale
 
-from featimp_mlflow.engines import logistic, newton
+from featimp_mlflow.engines import log_loss, logistic, newton
 from featimp_mlflow.engines.acceptance import checked_solver
 
 
@@ -143,6 +143,47 @@ def test_a_subset_does_not_depend_on_its_batch(seed, quirks, classes):
     together = answers(solver, DROPS, "predict_proba")
     assert_allclose(together, alone, rtol=0, atol=1e-11)
     assert_array_equal(together[8], alone[0])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("copied", [0, 10**6])
+@pytest.mark.parametrize("quirks", [(), ("dummies", "weights", "constant"), ("fortran",)], ids=str)
+def test_single_precision_matches_refits_on_a_larger_table(monkeypatch, classes, copied, quirks):
+    monkeypatch.setattr(log_loss, "_COPIED_CELLS", copied)
+    design = make_design(5, quirks, classes, rows=4000)
+    assert logistic.solver(LogisticRegression(), design).progress.base.noise < 1e-6
+    check(LogisticRegression(), design)
+
+
+@pytest.mark.parametrize(("offset", "quirks"), [(1e4, ()), (0, ("dummies",))])
+def test_a_design_that_single_precision_would_blur_keeps_double(offset, quirks):
+    estimator, design = LogisticRegression(C=np.inf), make_design(5, quirks, 2, rows=4000)
+    moved = replace(design, X_train=design.X_train + offset, X_test=design.X_test + offset)
+    found = answers(logistic.solver(estimator, moved), DROPS, "decision_function")
+    assert_allclose(found, refits(tight(estimator), design, DROPS, "decision_function"), rtol=0, atol=1e-5)
+
+
+def test_a_class_of_three_rows_keeps_its_digits_on_a_larger_table():
+    check(LogisticRegression(), make_design(5, {"rare"}, 3, rows=4000))
+
+
+def test_two_equal_columns_tie_on_a_larger_table():
+    solver = logistic.solver(LogisticRegression(), make_design(5, {"duplicate"}, 2, rows=4000))
+    assert_allclose(*answers(solver, [DROPS[5], DROPS[9]], "decision_function"), rtol=0, atol=1e-12)
+
+
+def test_a_long_tables_features_are_fitted_together_in_whatever_order_they_are_asked_for(monkeypatch):
+    origins = np.array([0, 0, 0, 0, 1, 2, 3, 4, 5])
+    estimator = LogisticRegression()
+    design = replace(make_design(6, {"dummies", "zero"}, 2, rows=12_000), origins=origins)
+    drops = [np.flatnonzero(origins == feature) for feature in range(6)]
+    forward, backward = (logistic.solver(estimator, design) for _ in range(2))
+    first, last = answers(forward, drops[:1], "predict_proba"), answers(backward, drops[5:], "predict_proba")
+    monkeypatch.delattr(newton, "minimise_subsets")
+    found = answers(forward, drops, "predict_proba")
+    assert_array_equal(found, answers(backward, drops, "predict_proba"))
+    assert_allclose(found[[0, 5]], np.concatenate([first, last]), rtol=0, atol=1e-12)
+    assert_allclose(found, refits(tight(estimator), design, drops, "predict_proba"), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["breast_cancer", "wine", "digits"])

@@ -1,19 +1,10 @@
-"""Walk a dense or sparse design a few rows at a time, so that it is never copied whole."""
-
-from collections.abc import Iterator
+"""What the engines ask of a design, whether it is dense or sparse."""
 
 import numpy as np
 from scipy import sparse
 
+from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Table
-
-_CELLS = 2**16  # Half a megabyte, which stays in a core's own cache between passes.
-
-
-def row_chunks(rows: int, width: int, least: int = 256) -> Iterator[slice]:
-    """Cut `rows` rows into slices, for work that needs `width` numbers for each row."""
-    step = max(least, _CELLS // max(width, 1))
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def dense(X: Table) -> np.ndarray:
