@@ -1,6 +1,7 @@
 """A config's table, model and split."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from featimp_mlflow.core.folds import Split, integer_codes
 from featimp_mlflow.core.inputs import Labelled, labelled
 from featimp_mlflow.core.names import match_names
 from featimp_mlflow.core.splitting import Splitting
-from featimp_mlflow.data.dataset import load_dataset
+from featimp_mlflow.data.dataset import Dataset, load_dataset
 from featimp_mlflow.data.roles import chosen_columns, plan_features
 from featimp_mlflow.data.spec import DataSpec
 from featimp_mlflow.engines.estimators import prepared
@@ -22,6 +23,7 @@ from featimp_mlflow.engines.restrict import restrict
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models import recipes
 from featimp_mlflow.models.presets import build_preset
+from featimp_mlflow.models.steps import READERS
 
 if TYPE_CHECKING:
     from featimp_mlflow.tracking.models import LoggedModel
@@ -54,13 +56,30 @@ class Source:
             self.logged = logged_model(model.uri, config.tracking.uri)
             self._own = estimator.with_params(self.logged.model, model.params)
         self.model_name = str(model.name) if self._own is None else recipes.model_name(self._own)
-        self.dataset = load_dataset(
-            config.data if self._own is None else self._with_task(config.data),
-            split_column=config.split.column,
-            test_path=config.split.test_path,
-            raw_columns=self.logged.columns if self.logged else None,
-            text_columns=self.logged.text if self.logged else (),
-        )
+        self.dataset = self._load(config.data if self._own is None else self._with_task(config.data))
+
+    def _load(self, spec: DataSpec) -> Dataset:
+        split, logged = self._config.split, self.logged
+        load = partial(load_dataset, spec, split_column=split.column, test_path=split.test_path)
+        if logged is None:
+            return load()
+        if logged.respell is None:
+            load = partial(load, inputs=logged.columns or list(load().X))
+            learned = recipes.learned_levels(logged.model)
+            dataset = load(text_columns=[*logged.text, *learned])
+            # Where the signature is silent, a column is text if its encoder learned the file's own cells.
+            text = [
+                name
+                for name, cells in dataset.X.items()
+                if name in logged.text
+                or (name in learned and 2 * cells.isin(learned[name]).sum() > cells.count())
+            ]
+            return load(text_columns=text)
+        dataset = load(inputs=logged.columns, verbatim=False)
+        try:
+            return replace(dataset, X=logged.respell(dataset.X))
+        except ValueError as error:
+            raise InputError(str(error)) from error
 
     def _with_task(self, spec: DataSpec) -> DataSpec:
         """The user's own model knows whether a rating is classes or a quantity."""
@@ -116,7 +135,7 @@ class Source:
         else:
             asked = recipes.columns_asked_for(model, whole.columns) if own_columns else []
             spec = replace(spec, include=[*spec.include, *asked])
-            plan = plan_features(whole.iloc[rows], dataset.y[rows], spec)
+            plan = plan_features(whole, spec, rows)
             X, notes = plan.apply(whole), (*notes, *plan.notes)
         if model is None:
             model = build_preset(self.model_name, dataset.task, X, estimator.built(self._config.model.params))
@@ -127,4 +146,6 @@ class Source:
             model = restrict(model, everything.iloc[rows], whole.columns.get_indexer(X.columns).tolist())
         if spec.target_transform == "log":
             model = recipes.with_log_target(model)
+        if dataset.rereading:
+            X.attrs[READERS] = dataset.rereading
         return Chosen(labelled(X, dataset.y, dataset.weights, dataset.task != "regression"), model, notes)

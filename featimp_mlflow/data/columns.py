@@ -1,5 +1,6 @@
 """What each column of cells holds: numbers, dates, booleans or text."""
 
+import re
 import warnings
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -13,30 +14,35 @@ import pyarrow.compute as pc
 
 from featimp_mlflow.core.names import some_names
 from featimp_mlflow.data import dates, numbers
-from featimp_mlflow.data.layout import NO_VALUE, Cells
+from featimp_mlflow.data.layout import Cells
 from featimp_mlflow.data.options import MARKS, ReadOptions, setting
+from featimp_mlflow.data.spellings import (
+    BLANK,
+    NO_ANSWER,
+    NO_QUANTITY,
+    NO_VALUE,
+    PANDAS_BLANK,
+    folded,
+    trimmed,
+    without_blanks,
+)
 from featimp_mlflow.errors import InputError
-
-_BLANK = r"|\?|\\N|#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)"
-"""No value, in any column."""
-_NO_QUANTITY = rf"{NO_VALUE}|(?i:none|nil|nat|missing|unknown|n\.?d\.?|k\.a\.)|[-–—.?*_]+|0000-00-00.*"
-"""No value among numbers or dates, though a level among text."""
-_PANDAS_BLANK = r"|#N/A|#N/A N/A|#NA|-?(?:NaN|nan|1\.#IND|1\.#QNAN)|<NA>|N/A|NA|NULL|None|n/a|null"
 
 
 @dataclass
-class _Ambiguous:
-    """A column that reads in more than one way, until the rest of the file is known."""
+class _Readings:
+    """A column's values under each decimal mark or order of dates that fits, until the file is known."""
 
     key: str
-    readings: dict[str, Any]
-    example: str
+    values: dict[str, Any]
+    example: str | None = None
+    """A cell on which they differ."""
 
 
 def type_columns(
     cells: Cells, options: ReadOptions, verbatim: Collection[str], text: Collection[str]
 ) -> pd.DataFrame:
-    """Return the typed table. This uses up the cells, and adds to their notes."""
+    """Return the typed table. This uses up the cells, and adds to their notes and ways."""
     shown: dict[str, set[str]] = {"decimal": {"."} if cells.shows_point else set(), "date_order": set()}
     point = options.decimal == "." or (options.decimal is None and cells.separator == ",")
 
@@ -44,9 +50,11 @@ def type_columns(
         # Popped, so that a column's text is freed as soon as it has been read.
         column, notes = cells.columns.pop(name), list[str]()
         column = column.cast(pa.string()) if column.type == pa.string_view() else column
-        if pa.types.is_dictionary(column.type) and name not in verbatim:
+        if name in cells.ready:
+            values = cells.ready[name]
+        elif pa.types.is_dictionary(column.type) and name not in verbatim:
             spelled = (column := column.cast(pa.string())).unique().drop_null()
-            values = _labels(column, spelled, _trimmed(spelled), name, notes)
+            values = _labels(column, spelled, trimmed(_texts(spelled)), name, notes)
         elif column.type not in (pa.string(), pa.large_string()):
             values = column.to_pandas() if name in verbatim else _stored(column)
         elif name in text:
@@ -61,14 +69,21 @@ def type_columns(
         for name, (values, notes) in zip(names, pool.map(read, names), strict=True):
             columns[name] = values
             cells.notes += notes
+    # Left in separate blocks, many columns would slow every later step by more than the copy takes.
+    copy = not cells.ready or len(columns) > 100
     for name, column in columns.items():
-        if isinstance(column, _Ambiguous):
-            column = column.readings[_settle(column, name, options, shown[column.key], cells)]
-        if column.dtype.kind == "f" and (infinite := np.isinf(column)).any():
+        if isinstance(column, _Readings):
+            cells.ways[name] = _settle(column, name, options, shown[column.key], cells)
+            column = column.values[cells.ways[name]]
+        if column.dtype.kind == "f" and (infinite := np.isinf(np.asarray(column))).any():
             cells.notes.append(f"Read {infinite.sum():,} infinite values in {name!r} as blanks.")
             column = np.where(infinite, np.nan, column)
-        columns[name] = column
-    return pd.DataFrame(columns)
+            cells.ways.setdefault(name, ".")
+        # What Arrow lends is read-only.
+        columns[name] = (
+            np.require(column, requirements="W") if type(column) is np.ndarray and not copy else column
+        )
+    return pd.DataFrame(columns, copy=copy)
 
 
 def _stored(column: pa.ChunkedArray) -> Any:
@@ -89,16 +104,22 @@ def _stored(column: pa.ChunkedArray) -> Any:
     return pd.array([None if cell is None else str(cell) for cell in column.to_pylist()], dtype="str")
 
 
-def _plain(column: pa.ChunkedArray, point: bool, marks: set[str]) -> np.ndarray | None:
+def _plain(column: pa.ChunkedArray, point: bool, marks: set[str]) -> np.ndarray | _Readings | None:
     """Return a column of clean numbers at full speed, unless its mark may stand for thousands."""
     comma = numbers.shows_mark(column, ",") and not numbers.shows_mark(column, ".")
     if comma and pc.any(pc.match_substring(column, ".")).as_py():
         return None
     plain = numbers.plain_numbers(pc.replace_substring(column, ",", ".") if comma else column)
-    if plain is not None and (comma or numbers.shows_mark(column, ".")):
-        marks.add("," if comma else ".")
-        return plain
-    return plain if plain is not None and (point or plain.dtype.kind == "i") else None
+    if plain is None:
+        return None
+    mark = "," if comma else "."
+    if comma or numbers.shows_mark(column, "."):
+        marks.add(mark)
+    elif not point and plain.dtype.kind != "i":
+        return None
+    if comma or (plain.dtype.kind == "f" and np.isnan(plain).any() and numbers.has_odd_blanks(column)):
+        return _Readings("decimal", {mark: plain})
+    return plain
 
 
 def _from_text(
@@ -106,28 +127,30 @@ def _from_text(
 ) -> Any:
     """Return a text column's values, and add to `shown` the conventions that it gives away."""
     spelled = column.unique().drop_null()
-    texts = _trimmed(spelled)
-    present = texts[~texts.str.fullmatch(f"(?:{_BLANK}|{_NO_QUANTITY})")]
-    if present.empty and texts.str.fullmatch(f"(?:{_BLANK}|{NO_VALUE})").all():
-        return np.full(len(column), np.nan)
+    texts = trimmed(_texts(spelled))
+    absent = texts.str.fullmatch(NO_QUANTITY)
+    present = texts[~absent]
+    if present.empty and texts.str.fullmatch(f"(?:{BLANK}|{NO_VALUE})").all():
+        blanks = np.full(len(column), np.nan)
+        return _Readings("decimal", dict.fromkeys(".,", blanks)) if len(texts) else blanks
     if not column.null_count and len(texts) < 9 and {text.lower() for text in texts} <= {"true", "false"}:
         return (texts.str.lower() == "true").to_numpy()[_codes(column, spelled)]
 
-    key, kept = "decimal", present
-    readings: dict[str, np.ndarray] = {}
-    if present[:64].str.contains("[0-9]").any():
-        kept, readings = _as_numbers(present, name, verbatim, notes)
+    key, readings = "decimal", dict[str, np.ndarray]()
+    if present[:64].str.contains(numbers.DIGIT).any():
+        readings = _as_numbers(present, name, verbatim, notes)
         if not readings and not verbatim and dates.is_date(present[:64]).all():
-            key, kept = "date_order", present
-            readings = dates.read_dates(present) if dates.is_date(present).all() else {}
+            key, readings = "date_order", dates.read_dates(present) if dates.is_date(present).all() else {}
     if not readings:
         if verbatim:
             return _as_pandas_reads(column)
         return _labels(column, spelled, texts, name, notes)
 
+    if words := [text for text in texts[absent] if re.fullmatch(NO_ANSWER, text)]:
+        notes.append(f"Read {some_names(words)} in {name!r} as blank.")
     # Code -1 is an empty cell, and takes the extra last place.
     places = np.full(len(texts) + 1, -1)
-    places[kept.index] = np.arange(len(kept))
+    places[present.index] = np.arange(len(present))
     codes = _codes(column, spelled)
     columns = {
         way: pd.api.extensions.take(values, places[codes], allow_fill=True)
@@ -135,49 +158,39 @@ def _from_text(
     }
     first, *others = readings.values()
     differ = np.any([first != other for other in others], axis=0)
-    if differ.any():
-        return _Ambiguous(key, columns, kept.iloc[differ.argmax()])
     if not others:
         shown[key].update(way for way in readings if way)
-    return next(iter(columns.values()))
+    return _Readings(key, columns, present.iloc[differ.argmax()] if differ.any() else None)
 
 
 def _as_pandas_reads(column: pa.ChunkedArray) -> Any:
     """Return text as `pandas.read_csv` gives it, where true and false are booleans even among blanks."""
-    texts = _texts(column).mask(lambda cells: cells.str.fullmatch(f"(?:{_PANDAS_BLANK})"))
+    texts = _texts(column).mask(lambda cells: cells.str.fullmatch(PANDAS_BLANK))
     truth = texts.str.lower().map({"true": True, "false": False})
     return truth.to_numpy() if 0 < truth.count() == texts.count() else texts.array
 
 
-def _as_numbers(
-    texts: pd.Series, name: str, verbatim: bool, notes: list[str]
-) -> tuple[pd.Series, dict[str, np.ndarray]]:
-    """Return the texts that are numbers, and their values under each decimal mark that fits them all."""
-    if numbers.is_number(numbers.bare_numbers(texts[:8])).sum() < max(len(texts[:8]) - 3, 1):
-        return texts, {}
+def _as_numbers(texts: pd.Series, name: str, verbatim: bool, notes: list[str]) -> dict[str, np.ndarray]:
+    """Return the texts' values under each decimal mark that makes numbers of them all."""
+    if not numbers.is_number(numbers.bare_numbers(texts[:8])).all():
+        return {}
     bare = numbers.bare_numbers(texts)
-    numeric = numbers.is_number(bare)
-    words = texts[~numeric]
-    # A word or two among many different numbers says why there is no number: "refused", "n.b.".
-    if len(words) and (len(words) > 3 or numeric.sum() <= 20 or words.str.contains(r"\d").any()):
-        return texts, {}
-    if numbers.has_codes(bare) and not verbatim and not bare.str.contains("[.,]").any():
-        notes.append(f"Kept {name!r} as text, since its digits are codes that a number would change.")
-        return texts, {}
-    bare = bare[numeric]
     marks = [mark for mark in ".," if numbers.is_number(bare, mark).all()]
-    if marks and len(words):
-        notes.append(f"Read {some_names(words.tolist())} among the numbers of {name!r} as blank.")
-    return texts[numeric], {mark: numbers.parse_numbers(bare, mark) for mark in marks}
+    if marks and numbers.has_codes(bare) and not verbatim and not bare.str.contains("[.,]").any():
+        notes.append(f"Kept {name!r} as text, since its digits are codes that a number would change.")
+        return {}
+    return {mark: numbers.parse_numbers(bare, mark) for mark in marks}
 
 
-def _settle(column: _Ambiguous, name: str, options: ReadOptions, shown: set[str], cells: Cells) -> str:
+def _settle(column: _Readings, name: str, options: ReadOptions, shown: set[str], cells: Cells) -> str:
     """Return the way to read a column: the user's, the other columns', or the only usual one."""
-    ways = list(column.readings)
+    ways = list(column.values)
     if (chosen := getattr(options, column.key)) in ways:
         return str(chosen)
     if len(shown) == 1 and shown <= set(ways):
         return next(iter(shown))
+    if column.example is None:
+        return ways[0]
     if column.key == "decimal":
         # Semicolons are the mark of the countries that write 1.234 for a thousand and more.
         if not shown and (cells.separator == "," or ("." in column.example and cells.separator != ";")):
@@ -197,17 +210,15 @@ def _settle(column: _Ambiguous, name: str, options: ReadOptions, shown: set[str]
 
 def _labels(column: pa.ChunkedArray, spelled: pa.Array, texts: pd.Series, name: str, notes: list[str]) -> Any:
     """Return each level in its most frequent spelling, given the distinct cells and those trimmed."""
-    texts = texts.mask(texts.str.fullmatch(f"(?:{_BLANK})"))
-    folded = texts.str.lower().str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
-    # In genotypes the case is the meaning: AA, Aa and aa.
-    folded = folded.mask((texts.str.len() == 2) & (folded.str[:1] == folded.str[1:]), texts)
-    if (levels := folded.nunique()) < texts.nunique():
+    texts = without_blanks(texts)
+    keys = folded(texts)
+    if (levels := keys.nunique()) < texts.nunique():
         codes = _codes(column, spelled)
         counts = (
             pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts))).groupby(texts).transform("sum")
         )
         ranked = pd.DataFrame({"count": -counts, "text": texts}).sort_values(["count", "text"]).text
-        usual = ranked.groupby(folded).transform("first").sort_index()
+        usual = ranked.groupby(keys).transform("first").sort_index()
         changed = texts.index[(usual != texts) & texts.notna()][0]
         notes.append(
             f"Merged spellings in {name!r}, such as {texts[changed][:60]!r} with {usual[changed][:60]!r}, "
@@ -225,10 +236,3 @@ def _codes(column: pa.ChunkedArray, spelled: pa.Array) -> np.ndarray:
 
 def _texts(column: pa.ChunkedArray | pa.Array) -> pd.Series:
     return pd.Series(column, dtype="str")
-
-
-def _trimmed(spelled: pa.Array) -> pd.Series:
-    texts = _texts(spelled).str.replace(r"[\x00\x{200b}\x{feff}]", "", regex=True).str.strip()
-    # ="007" is how an export keeps Excel from dropping the zeros.
-    texts = texts.str.replace(r'^="(.*)"$', r"\1", regex=True)
-    return texts if texts.str.isascii().all() else texts.str.normalize("NFC")

@@ -11,8 +11,9 @@ import pandas as pd
 from featimp_mlflow.core.names import plain_name, some_names
 from featimp_mlflow.core.problem import Task
 from featimp_mlflow.data.bundled import TARGETS, load_bundled
-from featimp_mlflow.data.files import find_file, read_tables
+from featimp_mlflow.data.files import Reading, find_file, read_tables
 from featimp_mlflow.data.options import ReadOptions
+from featimp_mlflow.data.rereading import Rereading
 from featimp_mlflow.data.spec import DataSpec
 from featimp_mlflow.data.target import read_target, target_rows
 from featimp_mlflow.errors import InputError, did_you_mean
@@ -33,6 +34,8 @@ class Dataset:
     n_test: int
     """How many of the last rows come from a separate test file."""
     notes: tuple[str, ...]
+    rereading: Rereading | None
+    """How the cells were read, unless they came typed or stayed as pandas reads them."""
 
 
 def load_dataset(
@@ -40,16 +43,19 @@ def load_dataset(
     *,
     split_column: str | None = None,
     test_path: str | None = None,
-    raw_columns: Sequence[str] | None = None,
+    inputs: Sequence[str] | None = None,
+    verbatim: bool = True,
     text_columns: Sequence[str] = (),
 ) -> Dataset:
     """Read the table that `spec` names and find its target.
 
-    `raw_columns` are the inputs of a model that the user trained. X is then those columns, and
-    their text is spelled as `pandas.read_csv` gave it to that model. It takes `text_columns` as text,
-    even where they hold numbers such as 5% or 02134.
+    `inputs` are the columns of a trained model, and X is then those. With `verbatim`, their text is
+    spelled as `pandas.read_csv` gave it to that model, which takes `text_columns` as text even where
+    they hold numbers such as 5% or 02134.
     """
-    name, table, n_main, notes = _read(spec, test_path, raw_columns or (), text_columns)
+    raw_columns = inputs if inputs and verbatim else ()
+    name, (table, n_main, said, ways) = _read(spec, test_path, raw_columns, text_columns if verbatim else ())
+    notes = list(said)
     wanted = TARGETS[name] if spec.target is None and spec.path is None else spec.target
     if wanted is None:
         raise InputError(
@@ -73,25 +79,26 @@ def load_dataset(
     if not keep.all():
         table = table[keep].reset_index(drop=True)
     y, task = read_target(table[target], spec, notes)
-    if raw_columns is None:
+    if inputs is None:
         X = table.drop(columns=[column for column in (target, weight, split) if column is not None])
         _check_candidates(X, spec, name, split)
     else:
-        X = _model_inputs(table, raw_columns, name, target)
+        X = _model_inputs(table, inputs, name, target)
     weights = None if weight is None else _weights(table[weight])
     split_values = None if split is None else table[split].to_numpy(copy=True)
-    return Dataset(name, target, X, y, task, weights, split_values, n_test, tuple(notes))
+    rereading = None if raw_columns or spec.path is None else Rereading(ways)
+    return Dataset(name, target, X, y, task, weights, split_values, n_test, tuple(notes), rereading)
 
 
 def _read(
     spec: DataSpec, test_path: str | None, raw_columns: Sequence[str], text_columns: Sequence[str]
-) -> tuple[str, pd.DataFrame, int, list[str]]:
+) -> tuple[str, Reading]:
     if spec.path is None:
         if spec.name is None or test_path is not None:
             needs = "a study" if test_path is None else "split.test_path"
             raise InputError(f"{needs} needs a file of training rows. Set data.path and data.target.")
         table = load_bundled(spec.name)
-        return spec.name, table, len(table), []
+        return spec.name, Reading(table, len(table), (), {})
     files = [find_file(spec.path, "data.path")]
     if test_path is not None:
         files.append(find_file(test_path, "split.test_path"))
@@ -100,8 +107,7 @@ def _read(
     options = ReadOptions(**{option.name: getattr(spec, option.name) for option in fields(ReadOptions)})
     versions = tuple((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
     verbatim, text = frozenset(map(plain_name, raw_columns)), frozenset(map(plain_name, text_columns))
-    table, n_main, notes = _read_once(tuple(files), versions, options, verbatim, text)
-    return files[0].name, table, n_main, list(notes)
+    return files[0].name, _read_once(tuple(files), versions, options, verbatim, text)
 
 
 @lru_cache(maxsize=2)
@@ -111,7 +117,7 @@ def _read_once(
     options: ReadOptions,
     verbatim: frozenset[str],
     text: frozenset[str],
-) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
+) -> Reading:
     """Spare each job of a sweep the reading. `versions` is only there to notice a changed file."""
     return read_tables(files, options, verbatim, text)
 

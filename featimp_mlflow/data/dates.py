@@ -23,7 +23,12 @@ def is_date(texts: pd.Series) -> pd.Series:
 
 
 def read_dates(texts: pd.Series) -> dict[str, np.ndarray]:
-    """Return the values of texts that `is_date` accepts, for each order of the parts that fits them all.
+    """Return those of `date_readings` that fit all the texts."""
+    return {order: dates for order, dates in date_readings(texts).items() if not np.isnat(dates).any()}
+
+
+def date_readings(texts: pd.Series) -> dict[str, np.ndarray]:
+    """Return the values of texts that `is_date` accepts, or NaT, for each order of the parts.
 
     The order is "" when the spelling leaves no choice. Times with a zone become UTC.
     """
@@ -42,7 +47,7 @@ def read_dates(texts: pd.Series) -> dict[str, np.ndarray]:
         layout = " ".join(f"%{part}" for part in order)
         values[numeric] = np.where(short, _parse(parts, layout), _parse(parts, layout.replace("y", "Y")))
         readings[order] = values + clock
-    return {order: dates for order, dates in readings.items() if not np.isnat(dates).any()}
+    return readings
 
 
 def _parse(texts: pd.Series, layout: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -33,6 +33,17 @@ _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pa.input_stream(str(path), compression="zstd"),
     ".zip": lambda path: _only_member(path),
 }
+
+
+class Reading(NamedTuple):
+    """The rows of one or more files."""
+
+    table: pd.DataFrame
+    n_first: int
+    """How many of the rows the first file has."""
+    notes: tuple[str, ...]
+    ways: dict[str, str]
+    """As in `Cells`."""
 
 
 def read_table(
@@ -77,7 +88,7 @@ def read_table(
         If the file is missing, broken or ambiguous.
     """
     options = ReadOptions(separator, decimal, encoding, sheet, header_row, date_order)
-    return read_tables([find_file(path, "data.path")], options)[0]
+    return read_tables([find_file(path, "data.path")], options).table
 
 
 def find_file(path: str | os.PathLike[str], key: str) -> Path:
@@ -98,8 +109,8 @@ def find_file(path: str | os.PathLike[str], key: str) -> Path:
 
 def read_tables(
     files: Sequence[Path], options: ReadOptions, verbatim: Collection[str] = (), text: Collection[str] = ()
-) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
-    """Return the files' rows in one table, how many of them the first file has, and notes.
+) -> Reading:
+    """Return the files' rows in one table.
 
     The files are typed together, so that a column means the same in each. Text in the `verbatim`
     columns is left as `pandas.read_csv` gives it. Those in `text` stay text even where they hold numbers.
@@ -115,15 +126,16 @@ def read_tables(
             )
         cells.columns = {name: _append(column, more.columns[name]) for name, column in cells.columns.items()}
         cells.notes += more.notes
+        cells.ready = {}
     table = type_columns(cells, options, verbatim, text)
-    return table, n_first, tuple(cells.notes)
+    return Reading(table, n_first, tuple(cells.notes), cells.ways)
 
 
 def _read_cells(file: Path, options: ReadOptions, text: Collection[str]) -> Cells:
-    cells = _read_large(file, options)
-    if cells is not None and not any(
-        name in text and pa.types.is_primitive(column.type) for name, column in cells.columns.items()
-    ):
+    size = file.stat().st_size
+    check_memory(size, file.name, _SMALLER)
+    plain = file.suffix.lower() in (".csv", ".tsv", ".txt") and os.access(file, os.R_OK)
+    if plain and size > LARGE and (cells := read_clean(file, options, text)):
         return cells
     data = _read_bytes(file)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or file.suffix.lower() == ".parquet"):
@@ -133,13 +145,6 @@ def _read_cells(file: Path, options: ReadOptions, text: Collection[str]) -> Cell
 
         return read_workbook(data, options, file.name)
     return read_delimited(data, options, file.name)
-
-
-def _read_large(file: Path, options: ReadOptions) -> Cells | None:
-    size = file.stat().st_size
-    check_memory(size, file.name, _SMALLER)
-    text = file.suffix.lower() in (".csv", ".tsv", ".txt") and os.access(file, os.R_OK)
-    return read_clean(file, options) if text and size > LARGE else None
 
 
 def _read_bytes(file: Path) -> bytes:

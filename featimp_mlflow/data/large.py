@@ -1,7 +1,7 @@
 """A shortcut for large, clean CSV files, whose numbers need never be held as text."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from featimp_mlflow.core.names import plain_name
 from featimp_mlflow.data.delimited import read_head
 from featimp_mlflow.data.layout import Cells, name_columns
-from featimp_mlflow.data.numbers import plain_numbers, shows_mark
+from featimp_mlflow.data.numbers import has_odd_blanks, plain_numbers, shows_mark
 from featimp_mlflow.data.options import ReadOptions
 
 LARGE = 1 << 22
 _BLOCK = 1 << 19
 
 
-def read_clean(file: Path, options: ReadOptions) -> Cells | None:
-    """Return what `read_delimited` would, with the numbers already read; None at any doubt."""
+def read_clean(file: Path, options: ReadOptions, text: Collection[str] = ()) -> Cells | None:
+    """Return what `read_delimited` would, with the numbers outside `text` already read; None at any doubt."""
     if options.encoding or options.header_row not in (None, 1) or options.decimal == ",":
         return None
     with file.open("rb") as stream:
@@ -27,7 +28,7 @@ def read_clean(file: Path, options: ReadOptions) -> Cells | None:
     if head is None:
         return None
     separator, header, first = head
-    numeric = {j for j, cells in enumerate(first) if plain_numbers(cells) is not None and cells.drop_null()}
+    numeric = {j for j, cells in enumerate(first) if plain_name(header[j]) not in text and _are_plain(cells)}
     whole = {j for j in numeric if not shows_mark(first[j], ".")}
     wordy = {j for j, cells in enumerate(first) if j not in numeric and _is_word(cells[0].as_py())}
     if separator != "," and whole == numeric:
@@ -43,7 +44,7 @@ def read_clean(file: Path, options: ReadOptions) -> Cells | None:
                 # Asking for text is slower than letting pandas find it, which it does for words.
                 dtype=dict.fromkeys(set(range(len(header))) - numeric - wordy, "str"),
                 keep_default_na=False,
-                na_values={j: ["", "NA", "?", " "] if j in numeric else [""] for j in range(len(header))},
+                na_values={j: ["", "NA"] if j in numeric else [""] for j in range(len(header))},
             )
     except ValueError:
         return None
@@ -57,9 +58,16 @@ def read_clean(file: Path, options: ReadOptions) -> Cells | None:
         return None
     columns = [pa.array(table[j], from_pandas=table[j].hasnans) for j in table]
     cells = name_columns(header, pa.table(columns, names=header).columns, file.name)
-    cells.separator, cells.shows_point = separator, whole != numeric
     # A skipped row may have turned whole numbers into floats.
-    return cells if len(next(iter(cells.columns.values()))) == len(table) else None
+    if len(next(iter(cells.columns.values()))) < len(table):
+        return None
+    cells.separator, cells.shows_point = separator, whole != numeric
+    cells.ready = {plain_name(header[j]): table[j] for j in numeric if header[j].strip()}
+    return cells
+
+
+def _are_plain(cells: pa.ChunkedArray) -> bool:
+    return bool(cells.drop_null()) and not has_odd_blanks(cells) and plain_numbers(cells) is not None
 
 
 def _is_word(cell: str | None) -> bool:

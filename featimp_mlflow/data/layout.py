@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featimp_mlflow.core.names import plain_name, some_names
 from featimp_mlflow.data.options import setting
+from featimp_mlflow.data.spellings import NO_VALUE
 from featimp_mlflow.errors import InputError
 
 HEAD_ROWS = 200
 """How many rows the separator and the header are judged on."""
-NO_VALUE = r"(?i:n/?a|n\.a\.?|<na>|nan|\(?null\)?)"
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
@@ -30,6 +31,10 @@ class Cells:
     separator: str | None = None
     shows_point: bool = False
     """Whether numbers that are no longer text had a decimal point."""
+    ready: dict[str, pd.Series] = field(default_factory=dict)
+    """Columns of numbers as pandas holds them, in the same memory, which spares a large table a copy."""
+    ways: dict[str, str] = field(default_factory=dict)
+    """Once typed, the decimal mark or order of dates of each column that held more than plain numbers."""
 
 
 def filled(row: Sequence[Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """The sizes past which a table is refused at once."""
 
-import pandas as pd
+from collections.abc import Mapping
+
 import psutil
 
 from featimp_mlflow.core.problem import Table
@@ -17,11 +18,7 @@ _COPIES = 3
 
 def check_limits(X: Table, n_classes: int) -> None:
     """Refuse a table with too many features, or a target with too many classes."""
-    if X.shape[1] > MAX_COLUMNS:
-        raise InputError(
-            f"the table has {X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}. "
-            "Choose fewer with data.features or data.exclude (in Python, pass fewer columns)."
-        )
+    check_width(X.shape[1])
     if n_classes > MAX_CLASSES:
         raise InputError(
             f"the target has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. Set "
@@ -29,19 +26,27 @@ def check_limits(X: Table, n_classes: int) -> None:
         )
 
 
-def check_encoded_size(X: pd.DataFrame) -> None:
+def check_width(features: int) -> None:
+    """Refuse too many features."""
+    if features > MAX_COLUMNS:
+        raise InputError(
+            f"the table has {features:,} features, and the limit is {MAX_COLUMNS:,}. "
+            "Choose fewer with data.features or data.exclude (in Python, pass fewer columns)."
+        )
+
+
+def check_encoded_size(rows: int, columns: int, levels: Mapping[str, int]) -> None:
     """Refuse a category with too many levels, or a table whose dummies would not fit in memory."""
-    levels = {name: X[name].nunique(dropna=False) for name in X.select_dtypes(["str", "object", "category"])}
     for name, count in levels.items():
         if count > MAX_LEVELS:
             raise InputError(
                 f"column {name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
                 "Add it to data.exclude, or merge its rare levels."
             )
-    width = X.shape[1] + sum(min(count, _DUMMIES) - 1 for count in levels.values())
+    width = columns + sum(min(count, _DUMMIES) - 1 for count in levels.values())
     check_memory(
-        8 * len(X) * width,
-        f"the encoded table of {len(X):,} rows and {width:,} columns",
+        8 * rows * width,
+        f"the encoded table of {rows:,} rows and {width:,} columns",
         "Use fewer rows, or leave out columns with data.exclude.",
     )
 

@@ -7,10 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+DIGIT = "[0-9\uff10-\uff19]"
 _UNIT = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _CODE = r"^0[0-9]+$|^0[xX][0-9a-fA-F]+$|^[0-9]{19,}$"
 """Digits that a number would not keep: 007, or a key too long for 64 bits."""
+_ODD_BLANKS = ("?", " ")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -46,9 +48,14 @@ def shows_mark(column: pa.ChunkedArray, mark: str) -> bool:
     return any(cell and mark in cell and not _THOUSANDS.fullmatch(cell) for cell in column[:256].to_pylist())
 
 
+def has_odd_blanks(column: pa.ChunkedArray) -> bool:
+    """Return whether the column has a blank that `plain_numbers` takes and other readers do not."""
+    return bool(pc.any(pc.is_in(column, pa.array(_ODD_BLANKS))).as_py())
+
+
 def _blanked(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Empty the commonest spellings of a blank, which then cost a column of numbers no speed."""
-    blank = pc.is_in(column, pa.array(["NA", "?", " "]))
+    blank = pc.is_in(column, pa.array(["NA", *_ODD_BLANKS]))
     return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
 
 
@@ -62,6 +69,9 @@ def _any_code(column: pa.ChunkedArray) -> bool:
 
 def bare_numbers(texts: pd.Series) -> pd.Series:
     """Return texts without their currency or percent sign, and with a plain minus in front."""
+    # East Asian keyboards type digits and signs of full width.
+    if (wide := texts.str.contains("[\uff01-\uff5e]")).any():
+        texts = texts.mask(wide, texts.str.normalize("NFKC"))
     bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     signed = bare[bare.str.contains(_UNIT)]
     units = signed.str.replace(rf"^.*?({_UNIT}).*$", r"\1", regex=True)
@@ -86,18 +96,3 @@ def parse_numbers(bare: pd.Series, decimal: str) -> np.ndarray:
     digits = bare.str.replace(rf"^\+|{_GAP}|" + ("," if decimal == "." else r"\."), "", regex=True)
     whole = digits.str.fullmatch(r"-?\d{1,18}").all()
     return pa.array(digits.str.replace(",", ".")).cast(pa.int64() if whole else pa.float64()).to_numpy()
-
-
-def stray_text(column: pd.Series) -> str | None:
-    """Return a cell that keeps a text column from being the quantity that it otherwise is."""
-    counts = column.value_counts()
-    bare = bare_numbers(counts.index.to_series().astype("str"))
-    numeric = is_number(bare).to_numpy()
-    # With fewer different numbers, a cell such as "20+" may be a level, unless it is very rare.
-    share = 0.9 if numeric.sum() > 20 else 0.99
-    if numeric.sum() <= 10 or counts[numeric].sum() < share * counts.sum() or has_codes(bare):
-        return None
-    if numeric.all():
-        # Then the column mixes decimal marks.
-        numeric = max((is_number(bare, mark).to_numpy() for mark in _GRAMMARS), key=np.sum)
-    return None if numeric.all() else str(counts.index[~numeric][0])

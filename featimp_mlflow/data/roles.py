@@ -9,9 +9,9 @@ import pandas as pd
 
 from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.names import match_names, plain_name
-from featimp_mlflow.data.limits import check_encoded_size, check_limits
-from featimp_mlflow.data.numbers import stray_text
+from featimp_mlflow.data.limits import check_encoded_size, check_width
 from featimp_mlflow.data.spec import DataSpec
+from featimp_mlflow.data.strays import stray_cell
 from featimp_mlflow.errors import InputError
 
 # These match a name's words, in lower case with spaces between.
@@ -51,31 +51,37 @@ def chosen_columns(names: Sequence[str], spec: DataSpec) -> list[str]:
     return chosen
 
 
-def plan_features(X: pd.DataFrame, y: np.ndarray, spec: DataSpec) -> FeaturePlan:
-    """Choose the features from the training rows alone."""
+def plan_features(X: pd.DataFrame, spec: DataSpec, train: np.ndarray | slice = slice(None)) -> FeaturePlan:
+    """Choose the features from the training rows alone. A stray cell is refused in any row."""
     names = list(X.columns)
     categorical = set(_named(spec, "categorical", names))
     # A glob such as "customer*" does not say that customer_id is meant too.
     vouched = {*map(plain_name, [*(spec.features or ()), *spec.categorical]), *_named(spec, "include", names)}
     chosen = chosen_columns(names, spec)
-    check_limits(pd.DataFrame(columns=chosen), 0)
-    columns, notes = [], []
+    check_width(len(chosen))
+    columns, notes, levels = [], [], {}
     for name in chosen:
-        column = X[name]
-        if name not in vouched and (reason := _why_not(column)):
+        whole = X[name]
+        column, counts = whole.iloc[train], None
+        if whole.dtype == "str" or name in categorical:
+            counts = whole.value_counts()
+        stray = None if counts is None or name in categorical else stray_cell(counts)
+        distinct = len(counts) if counts is not None and len(column) == len(whole) else None
+        if name not in vouched and (reason := _why_not(column, distinct, stray is not None)):
             notes.append(f"Set aside {name!r}: {reason}. List it in data.include to bring it back.")
             continue
-        if column.dtype == "str" and name not in categorical and (stray := stray_text(column)):
+        if stray:
             raise InputError(
-                f"column {name!r} holds numbers, but also {stray[:60]!r}. Correct or empty such cells, "
+                f"column {name!r} holds {stray[0]}, but also {stray[1][:60]!r}. Correct or empty such cells, "
                 "or list the column in data.categorical or data.exclude."
             )
         columns.append(name)
+        if counts is not None:
+            levels[name] = len(counts) + whole.hasnans
     if not columns:
         raise InputError(f"no feature is left. {' '.join(notes[:3])}")
-    plan = FeaturePlan(tuple(columns), tuple(notes), tuple(name for name in columns if name in categorical))
-    check_encoded_size(plan.apply(X))
-    return plan
+    check_encoded_size(len(X), len(columns), levels)
+    return FeaturePlan(tuple(columns), tuple(notes), tuple(name for name in columns if name in categorical))
 
 
 def _named(spec: DataSpec, key: str, names: Sequence[str]) -> list[str]:
@@ -85,17 +91,18 @@ def _named(spec: DataSpec, key: str, names: Sequence[str]) -> list[str]:
     return match_names(patterns, names, f"data.{key}")
 
 
-def _why_not(column: pd.Series) -> str | None:
-    """Return why a column is no feature, or None if it is one."""
-    values = column.dropna()
+def _why_not(column: pd.Series, distinct: int | None, has_stray: bool) -> str | None:
+    """Return why a column is no feature, or None if it is one. `distinct` spares counting its values."""
     text = column.dtype == "str"
-    if len(values) < 5 or not (text or _whole(values)):
+    if not (text or _whole(column)) or len(values := column.dropna()) < 5:
         return None
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)))).lower()
-    rows, distinct = len(column), values.nunique()
-    counted = f"{distinct:,} different values in {rows:,} rows"
-    if not text and distinct == rows and not _MEASURE.search(words) and _counts_rows(values):
+    if not text and not _MEASURE.search(words) and len(values) == len(column) and _counts_rows(values):
         return "it counts the rows"
+    if not (text or _ID.search(words) or _SERIAL.search(words)):
+        return None
+    rows, distinct = len(column), distinct or values.nunique()
+    counted = f"{distinct:,} different values in {rows:,} rows"
     if _ID.search(words) and (distinct == rows or distinct > min(max(20, rows / 5), 1000)):
         hint = "" if distinct > 0.9 * rows else " (split=group keeps each one's rows together)"
         return f"an id, with {counted}{hint}"
@@ -106,7 +113,7 @@ def _why_not(column: pd.Series) -> str | None:
     if varied and values[:1000].str.count(r"\s+").mean() >= 4:
         return f"free text, with {counted}"
     # A column that is mostly blank stays: having a value at all may matter.
-    if (distinct == rows or (varied and 2 * distinct > rows)) and not stray_text(values):
+    if (distinct == rows or (varied and 2 * distinct > rows)) and not has_stray:
         return f"an id or a name, with {counted}"
     return None
 
@@ -115,11 +122,11 @@ def _whole(values: pd.Series) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "iu"
     numbers = values.to_numpy()
-    return all((part == np.floor(part)).all() for part in (numbers[:64], numbers))
+    return all(not (part > np.floor(part)).any() for part in (numbers[:64], numbers))
 
 
 def _counts_rows(values: pd.Series) -> bool:
-    """Return whether different whole numbers go up by one with the rows, some of which may be left out."""
+    """Return whether whole numbers go up by one with the rows, some of which may be left out."""
     numbers = values.sort_index().to_numpy(np.float64)
     steps = np.diff(numbers)
     # From 18 it may be an age, and from 1950 a year.

@@ -6,9 +6,10 @@ import pandas as pd
 from featimp_mlflow.core.labels import find_label, label_text
 from featimp_mlflow.core.names import some_names
 from featimp_mlflow.core.problem import Task
-from featimp_mlflow.data.layout import NO_VALUE
-from featimp_mlflow.data.numbers import bare_numbers, is_number, stray_text
+from featimp_mlflow.data.numbers import bare_numbers, is_number
 from featimp_mlflow.data.spec import DataSpec
+from featimp_mlflow.data.spellings import NO_VALUE
+from featimp_mlflow.data.strays import stray_cell
 from featimp_mlflow.errors import InputError, did_you_mean
 
 _TASKS = ("classification", "binary", "multiclass", "regression")
@@ -95,13 +96,16 @@ def read_target(target: pd.Series, spec: DataSpec, notes: list[str]) -> tuple[np
 
 def _check_text(target: pd.Series, spec: DataSpec) -> None:
     """Refuse text where the target is, or is said to be, a quantity."""
-    stray = stray_text(target)
-    if stray is None and spec.task == "regression":
-        stray = target.iloc[is_number(bare_numbers(target)).argmin()]
-    if stray is not None:
+    if spec.task == "regression":
+        cell = target.iloc[is_number(bare_numbers(target)).argmin()]
         raise InputError(
-            f"the target {target.name!r} holds {stray[:60]!r}, and regression needs a number in every row. "
+            f"the target {target.name!r} holds {cell[:60]!r}, and regression needs a number in every row. "
             "Correct or empty such cells, or set data.task=classification and use a classifier."
+        )
+    if stray := stray_cell(target.value_counts()):
+        raise InputError(
+            f"the target {target.name!r} holds {stray[0]}, but also {stray[1][:60]!r}. Correct or empty "
+            "such cells, or set data.task=classification if each value is a class."
         )
 
 

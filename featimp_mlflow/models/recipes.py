@@ -1,5 +1,6 @@
 """Complete a user's estimator, and tell what a model is made of."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from inspect import signature
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils import get_tags
 
 from featimp_mlflow.core.parts import parts
@@ -66,6 +67,35 @@ def numbers_as_levels(model: Any, X: pd.DataFrame) -> list[str]:
         ):
             encoded += _picked(picks, X.columns)
     return [name for name in encoded if X[name].dtype.kind in "iuf"]
+
+
+def learned_levels(fitted: Any, columns: Any = (), outer: tuple[int, ...] = ()) -> dict[str, list[str]]:
+    """Return the text that a fitted model's encoders learned, by the name of the column that it came from.
+
+    A step before the encoder may have changed that column's values.
+    """
+    columns = getattr(fitted, "feature_names_in_", columns)
+    encodes = isinstance(fitted, OneHotEncoder | OrdinalEncoder | TargetEncoder)
+    if encodes and len(categories := getattr(fitted, "categories_", ())) == len(columns):
+        texts = ([level for level in levels.tolist() if isinstance(level, str)] for levels in categories)
+        return {name: levels for name, levels in zip(columns, texts, strict=True) if levels}
+    learned: dict[str, list[str]] = {}
+    # A step of the user's own may point back at what holds it.
+    for part in () if id(fitted) in outer else _held(getattr(fitted, "__dict__", {})):
+        learned |= learned_levels(part, columns if isinstance(fitted, Pipeline) else (), (*outer, id(fitted)))
+        # Later steps of a Pipeline get arrays, whose columns these may have moved.
+        if isinstance(part, ColumnTransformer | Pipeline | FeatureUnion):
+            columns = ()
+    return learned
+
+
+def _held(value: Any) -> Iterator[Any]:
+    """Yield the estimators among an object's attributes, which `parts` cannot when they are fitted clones."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _held(item)
+    elif hasattr(value, "get_params") and not isinstance(value, type):
+        yield value
 
 
 def _picked(picks: Any, columns: pd.Index) -> list[str]:

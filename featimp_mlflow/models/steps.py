@@ -3,12 +3,24 @@
 A logged model carries a copy of those that it uses, so they refer to nothing else of ours.
 """
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import validate_data
+
+READERS = "featimp_readers"
+"""In the `attrs` of a table read from a file: a function from it and a model's levels to `Reader`s."""
+
+
+class Reader(NamedTuple):
+    """Turns a column, as other programs read it from the study's file, into what the model learned."""
+
+    read: Callable[[pd.Series], pd.Series]
+    keeps_type: bool
+    """Whether those programs give the column the type that the study gave it."""
 
 
 def as_days(X: pd.DataFrame) -> np.ndarray:

@@ -3,6 +3,7 @@
 import atexit
 import shutil
 from ast import literal_eval
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -39,6 +40,8 @@ class LoggedModel:
     run_id: str | None
     text: tuple[str, ...] = ()
     """The columns that its signature gives as text."""
+    respell: Callable[[Any], Any] | None = None
+    """For a model that a study fitted on a file: from a table as a study reads it to what it learned."""
 
 
 class UnsavableModel(Exception):
@@ -91,13 +94,13 @@ def load_logged(client: MlflowClient, uri: str) -> LoggedModel:
             f"no model could be read from {uri!r}. {reason}. Check that "
             f"tracking.uri is the store that holds it, and that model.uri reads {_URI_FORMS}."
         ) from None
-    model = _load_estimator(folder, description, uri)
+    model, respell = without_restore_step(_load_estimator(folder, description, uri))
     if "xgboost" in description.flavors:
         params = client.get_run(run_id).data.params if run_id else {}
         _restore_xgboost_recipe(model, params, uri)
     inputs = description.get_input_schema() or ()
     text = tuple(str(spec.name) for spec in inputs if getattr(spec.type, "name", None) == "string")
-    return LoggedModel(model, _columns(description, model), uri, model_id, run_id, text)
+    return LoggedModel(model, _columns(description, model), uri, model_id, run_id, text, respell)
 
 
 def link_model(client: MlflowClient, run_id: str, logged: LoggedModel) -> None:
@@ -166,7 +169,7 @@ def _load_estimator(folder: str, description: Model, uri: str) -> Any:
         ) from error
     if not (hasattr(model, "fit") and hasattr(model, "get_params")):
         raise InputError(f"{uri!r} holds a {type(model).__name__}, which has no recipe to clone. {way_out}")
-    return without_restore_step(model)
+    return model
 
 
 def _restore_xgboost_recipe(model: Any, params: dict[str, str], uri: str) -> None:

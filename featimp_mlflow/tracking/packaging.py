@@ -3,6 +3,7 @@
 import platform
 import sys
 import threading
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import featimp_mlflow
+from featimp_mlflow.models.recipes import learned_levels
+from featimp_mlflow.models.steps import READERS, Reader
 
 RESTORE_STEP = "featimp_restore_dtypes"
-"""The step in front of a logged model that gives columns back the types which MLflow takes off."""
+"""The step in front of a logged model that gives columns the types and spellings which it learned."""
 
 _ALWAYS_REQUIRED = {
     "mlflow": "mlflow",
@@ -40,9 +43,11 @@ def save_model(folder: Path, fitted: Any, X: Any, description: Model) -> None:
 
     `mlflow.sklearn.save_model` would log warnings, and cannot carry our own steps along.
     """
-    inputs = _input_schema(X)
+    rereading = getattr(X, "attrs", {}).get(READERS)
+    readers = rereading(X, learned_levels(fitted)) if rereading else {}
+    inputs = _input_schema(X, readers)
     description.signature = ModelSignature(inputs, _output_schema(fitted))
-    modules = _dump(_behind_restore_step(fitted, X, inputs), folder / "model.pkl")
+    modules = _dump(_behind_restore_step(fitted, X, inputs, readers), folder / "model.pkl")
     python = platform.python_version()
     description.model_size_bytes = (folder / "model.pkl").stat().st_size
     description.add_flavor(
@@ -68,21 +73,29 @@ def save_model(folder: Path, fitted: Any, X: Any, description: Model) -> None:
     (folder / "python_env.yaml").write_text(yaml.safe_dump(virtualenv))
 
 
-def without_restore_step(model: Any) -> Any:
-    """Return a loaded model as it was fitted."""
+def without_restore_step(model: Any) -> tuple[Any, Callable[[pd.DataFrame], pd.DataFrame] | None]:
+    """Return a loaded model as it was fitted, and what respells its table if that came from a file."""
     if not (isinstance(model, Pipeline) and model.steps[0][0] == RESTORE_STEP):
-        return model
-    return model[1:] if len(model) > 2 else model[1]
+        return model, None
+    return model[1:] if len(model) > 2 else model[1], model[0].transform if model[0].kw_args.get(
+        "readers"
+    ) else None
 
 
-def _input_schema(X: Any) -> Schema:
+def _input_schema(X: Any, readers: dict[str, Reader]) -> Schema:
     if not isinstance(X, pd.DataFrame):
         if X.dtype.kind != "O":
             return Schema([TensorSpec(np.dtype(X.dtype.type), (-1, X.shape[1]))])
         return Schema([ColSpec(AnyType()) for _ in range(X.shape[1])])
     if X.columns.inferred_type != "string":
         return Schema([ColSpec(_column_type(column)) for _, column in X.items()])
-    return Schema([ColSpec(_column_type(column), name, not column.hasnans) for name, column in X.items()])
+    untyped = {name for name, reader in readers.items() if not reader.keeps_type}
+    return Schema(
+        [
+            ColSpec(AnyType() if name in untyped else _column_type(column), name, not column.hasnans)
+            for name, column in X.items()
+        ]
+    )
 
 
 def _column_type(column: pd.Series) -> Any:
@@ -103,7 +116,7 @@ def _output_schema(fitted: Any) -> Schema:
     return Schema([ColSpec(COLUMN_TYPES.get(kind, "string"))])
 
 
-def _behind_restore_step(fitted: Any, X: Any, inputs: Schema) -> Any:
+def _behind_restore_step(fitted: Any, X: Any, inputs: Schema, readers: dict[str, Reader]) -> Any:
     if not isinstance(X, pd.DataFrame):
         return fitted
     # MLflow rebuilds an untyped column from a list. A blank in a served request is None, which
@@ -111,17 +124,21 @@ def _behind_restore_step(fitted: Any, X: Any, inputs: Schema) -> Any:
     dtypes = {
         name: column.dtype
         for (name, column), spec in zip(X.items(), inputs.inputs, strict=True)
-        if isinstance(spec.type, AnyType) or (isinstance(column.dtype, pd.StringDtype) and column.hasnans)
+        if name not in readers
+        and (isinstance(spec.type, AnyType) or (isinstance(column.dtype, pd.StringDtype) and column.hasnans))
     }
-    if not dtypes:
+    if not dtypes and not readers:
         return fitted
-    restore = FunctionTransformer(_restore_dtypes, kw_args={"dtypes": dtypes}).fit(X.iloc[:0])
+    reads = {name: reader.read for name, reader in readers.items()}
+    restore = FunctionTransformer(_restore, kw_args={"dtypes": dtypes, "readers": reads}).fit(X.iloc[:0])
     steps = fitted.steps if type(fitted) is Pipeline else [("model", fitted)]
     return Pipeline([(RESTORE_STEP, restore), *steps])
 
 
-def _restore_dtypes(X: pd.DataFrame, dtypes: dict[Any, Any]) -> pd.DataFrame:
+def _restore(X: pd.DataFrame, dtypes: dict[Any, Any], readers: dict[str, Any]) -> pd.DataFrame:
     X = X.copy(deep=False)
+    for name, read in readers.items():
+        X[name] = read(X[name])
     for name, dtype in dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype):
             # New levels go last: known ones keep their codes, and new ones do not turn into blanks.

@@ -110,9 +110,9 @@ def test_a_logged_models_columns_are_what_pandas_gave_it(write):
     )
     columns = ["n", "day", "plan ", "code"]
     spec = DataSpec(path=path, target="y")
-    assert_frame_equal(load_dataset(spec, raw_columns=columns).X, pd.read_csv(path)[columns])
+    assert_frame_equal(load_dataset(spec, inputs=columns).X, pd.read_csv(path)[columns])
     with pytest.raises(InputError, match="takes 'age'"):
-        load_dataset(spec, raw_columns=[*columns, "age"])
+        load_dataset(spec, inputs=[*columns, "age"])
 
 
 def test_a_file_is_read_once_until_it_changes(write, monkeypatch):
@@ -149,12 +149,10 @@ def test_a_logged_model_gets_text_where_it_was_given_text(write, monkeypatch, re
     path = write("off,zip,auto,y\n" + "5%,10001,True,0\n10%,94110,,1\n0%,10001,False,1\n" * repeats)
     expected = pd.read_csv(path, dtype={"zip": "str"}).drop(columns="y")
     spec = DataSpec(path=path, target="y")
-    assert_frame_equal(
-        load_dataset(spec, raw_columns=list(expected), text_columns=["off", "zip"]).X, expected
-    )
+    assert_frame_equal(load_dataset(spec, inputs=list(expected), text_columns=["off", "zip"]).X, expected)
 
 
 def test_one_typo_does_not_turn_a_count_into_classes(write):
     rows = "".join(f"{row},{row % 15}\n" for row in range(150))
-    with pytest.raises(InputError, match="holds '1O'"):
+    with pytest.raises(InputError, match="but also '1O'"):
         load_dataset(DataSpec(path=write(f"x,visits\n{rows}150,1O\n"), target="visits"))

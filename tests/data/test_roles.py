@@ -41,7 +41,7 @@ X = pd.DataFrame(REAL | NOT_FEATURES)
 
 
 def plan(table=X, **keys):
-    return plan_features(table, np.arange(len(table)) % 2, DataSpec(**keys))
+    return plan_features(table, DataSpec(**keys))
 
 
 @pytest.mark.parametrize("share", [1, 0.8])
@@ -121,7 +121,7 @@ def test_tables_past_a_limit_are_refused(monkeypatch):
 def test_outside_files_need_only_a_path_and_a_target(shared_data, file, target, task, aside, blanks, copies):
     spec = DataSpec(path=str(shared_data / "wild" / file), target=target)
     data = load_dataset(spec)
-    table = plan_features(data.X, data.y, spec).apply(data.X)
+    table = plan_features(data.X, spec).apply(data.X)
     units = copy_units(table, data.y)
     assert data.task == task
     assert [name for name in data.X if name not in table] == aside
