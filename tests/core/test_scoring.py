@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn import metrics as sk
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
@@ -166,6 +167,8 @@ def test_every_named_scorer_matches_scikit_learn_or_is_refused_by_name(k):
     for name in sk.get_scorer_names():
         if k == 2 and (name == "top_k_accuracy" or name.endswith("likelihood_ratio")):
             continue
+        if k > 2 and name == "average_precision" and sklearn.__version__.startswith("1.8."):
+            continue  # That release's own scorer fails on several classes with text names.
         try:
             choose_metrics(name, problem, frozenset(predictions))
         except InputError as error:
