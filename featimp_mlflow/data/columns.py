@@ -172,9 +172,10 @@ def _as_pandas_reads(column: pa.ChunkedArray) -> Any:
 
 def _as_numbers(texts: pd.Series, name: str, verbatim: bool, notes: list[str]) -> dict[str, np.ndarray]:
     """Return the texts' values under each decimal mark that makes numbers of them all."""
-    if not numbers.is_number(numbers.bare_numbers(texts[:8])).all():
+    measures = len(texts) > numbers.MEASURED and not verbatim
+    if not numbers.is_number(numbers.bare_numbers(texts[:8], measures)).all():
         return {}
-    bare = numbers.bare_numbers(texts)
+    bare = numbers.bare_numbers(texts, measures)
     marks = [mark for mark in ".," if numbers.is_number(bare, mark).all()]
     if marks and numbers.has_codes(bare) and not verbatim and not bare.str.contains("[.,]").any():
         notes.append(f"Kept {name!r} as text, since its digits are codes that a number would change.")
@@ -212,7 +213,7 @@ def _labels(column: pa.ChunkedArray, spelled: pa.Array, texts: pd.Series, name: 
     """Return each level in its most frequent spelling, given the distinct cells and those trimmed."""
     texts = without_blanks(texts)
     keys = folded(texts)
-    if (levels := keys.nunique()) < texts.nunique():
+    if (levels := keys.nunique()) < keys.count() and levels < texts.nunique():
         codes = _codes(column, spelled)
         counts = (
             pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts))).groupby(texts).transform("sum")

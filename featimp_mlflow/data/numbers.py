@@ -9,6 +9,12 @@ import pyarrow.compute as pc
 
 DIGIT = "[0-9\uff10-\uff19]"
 _UNIT = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺%]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
+_MEASURE = (
+    "[kmµ]?g|[kcm]?m|[mcd]?[lL]|k?Wh?|[KMGT]B|[mk]?m[²³]|km/h|kmpl|mph|mpg|rpm|b?hp|cc|CC|kcal|°[CF]?|mmHg"
+    "|(?:lb|oz|ft|mile|sqft|sec|min|hour|day|week|month|year|yr)s?"
+)
+MEASURED = 10
+"""With no more different texts than this, those such as "36 months" are levels."""
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _CODE = r"^0[0-9]+$|^0[xX][0-9a-fA-F]+$|^[0-9]{19,}$"
 """Digits that a number would not keep: 007, or a key too long for 64 bits."""
@@ -20,7 +26,9 @@ def _grammar(decimal: str, thousands: str) -> str:
     grouped = (
         rf"[1-9]\d{{0,2}}(?:(?:{thousands}|{_GAP})\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
     )
-    return rf"[+-]?(?:(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+    number = rf"(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][+-]?\d+)?"
+    # Among text that is not ASCII, pandas takes the digits of any script for \d, and Arrow cannot read those.
+    return rf"[+-]?(?:{number}|(?i:inf|infinity))".replace(r"\d", "[0-9]")
 
 
 _GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.")}
@@ -67,18 +75,30 @@ def _any_code(column: pa.ChunkedArray) -> bool:
     return bool(pc.any(pc.match_substring_regex(suspects, _CODE)).as_py())
 
 
-def bare_numbers(texts: pd.Series) -> pd.Series:
-    """Return texts without their currency or percent sign, and with a plain minus in front."""
+def bare_numbers(texts: pd.Series, measures: bool = False) -> pd.Series:
+    """Return texts with a plain minus in front and without their unit, if they have only one.
+
+    A unit is a currency or percent sign and, with `measures`, a word such as kg.
+    """
     # East Asian keyboards type digits and signs of full width.
     if (wide := texts.str.contains("[\uff01-\uff5e]")).any():
         texts = texts.mask(wide, texts.str.normalize("NFKC"))
     bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    signed = bare[bare.str.contains(_UNIT)]
-    units = signed.str.replace(rf"^.*?({_UNIT}).*$", r"\1", regex=True)
     # Dollars and euros in one column are not one quantity.
-    if units.nunique() == 1:
-        bare = bare.str.replace(rf"^([+-]?)(?:{_UNIT}){_GAP}*|{_GAP}*(?:{_UNIT})$", r"\1", regex=True)
+    if (found := units(bare, measures)).nunique() == 1:
+        if re.fullmatch(_UNIT, found.iloc[0]):
+            bare = bare.str.replace(rf"^([+-]?)(?:{_UNIT}){_GAP}*|{_GAP}*(?:{_UNIT})$", r"\1", regex=True)
+        # Beside 500000, 2m is no length.
+        elif len(found) == bare.str.contains(DIGIT).sum():
+            bare = bare.str.replace(rf"([0-9]){_GAP}*(?:{_MEASURE})$", r"\1", regex=True)
     return bare.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
+
+
+def units(texts: pd.Series, measures: bool) -> pd.Series:
+    """Return the unit of each text that has one, in the singular."""
+    unit = rf"({_UNIT})|[0-9]{_GAP}*({_MEASURE})$" if measures else f"({_UNIT})()"
+    found = texts[texts.str.count(unit) > 0]
+    return found.str.replace(rf"^.*?(?:{unit}).*$", r"\1\2", regex=True).str.removesuffix("s")
 
 
 def is_number(bare: pd.Series, decimal: str | None = None) -> pd.Series:

@@ -74,7 +74,7 @@ def _quantities(way: str, column: pd.Series) -> pd.Series:
 
 
 def _numbers(texts: pd.Series, mark: str, name: Any) -> np.ndarray:
-    bare = bare_numbers(texts)
+    bare = bare_numbers(texts, measures=True)
     if not (fit := is_number(bare, mark)).all():
         raise ValueError(
             f"column {name!r} holds {texts[~fit].iloc[0][:60]!r}, which is no number with the decimal mark "

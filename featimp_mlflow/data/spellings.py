@@ -18,6 +18,8 @@ NO_QUANTITY = rf"(?:{BLANK}|{NO_VALUE}|{NO_ANSWER}|(?i:nat)|[-–—.?*_]+|0000-
 """No value among numbers or dates, though most are a level among text."""
 PANDAS_BLANK = r"(?:|#N/A|#N/A N/A|#NA|-?(?:NaN|nan|1\.#IND|1\.#QNAN)|<NA>|N/A|NA|NULL|None|n/a|null)"
 """What `pandas.read_csv` takes for a blank."""
+_SPACES = "[\t-\r \x85\u00a0\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]+"
+"""Spelled out, since pandas hands a pattern with the class of spaces to Python, which is far slower."""
 
 
 def trimmed(texts: pd.Series) -> pd.Series:
@@ -35,6 +37,6 @@ def without_blanks(texts: pd.Series) -> pd.Series:
 
 def folded(texts: pd.Series) -> pd.Series:
     """Return for each trimmed text a key that all spellings of its level share."""
-    keys = texts.str.lower().str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
+    keys = texts.str.lower().str.replace(_SPACES, " ", regex=True)
     # In genotypes the case is the meaning: AA, Aa and aa.
     return keys.mask((texts.str.len() == 2) & (keys.str[:1] == keys.str[1:]), texts)

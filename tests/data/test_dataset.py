@@ -64,6 +64,7 @@ def test_fractions_as_classes_become_text(load):
         (["2024-01-01", "2024-01-02"], {}, "dates"),
         ([f"n{i}" for i in range(30)], {}, "too many for classes"),
         ([*range(40), "<5"], {}, "'<5'"),
+        ([0, 1] * 20 + ["O"], {}, "but also 'O'"),
         ([0, 1], {"target": None}, "data.target is not set"),
         ([0, 1], {"target": "yy"}, "Did you mean 'y'"),
         ([0, 1], {"task": "regresion"}, "Did you mean 'regression'"),

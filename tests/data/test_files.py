@@ -3,6 +3,7 @@ import gzip
 import io
 import lzma
 import zipfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -101,6 +102,20 @@ def test_workbook_is_read_below_its_title_and_past_its_cover(tmp_path):
         table.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
         book.sheets["Data"]["A1"] = "Customers"
     assert_frame_equal(read_table((tmp_path / "t.xlsx").rename(tmp_path / "t.XLSX")), table)
+
+
+@pytest.mark.parametrize("extension", ["xls", "xlsb", "ods"])
+def test_other_workbook_formats_are_read(extension):
+    # Written by xlwt, SheetJS and odfpy, each with a title above the header.
+    expected = {
+        "Größe": [1.5, np.nan, -3.25],
+        "visits": [1, 20, 3000],
+        "city": ["Zürich", "NA", None],
+        "day": pd.to_datetime(["2024-01-30 00:00", "2024-02-29 14:30", None]),
+        "on": [True, False, True],
+    }
+    path = Path(__file__).parent / "workbooks" / f"customers.{extension}"
+    assert_frame_equal(read_table(path), pd.DataFrame(expected))
 
 
 def test_two_sheets_with_tables_need_the_sheet_key(tmp_path):

@@ -63,6 +63,13 @@ def test_a_late_flaw_is_read_as_in_a_small_file(write, monkeypatch, late):
     assert outcome() == small
 
 
+def test_the_shortcuts_table_can_be_changed(write, monkeypatch):
+    monkeypatch.setattr(files, "LARGE", 10_000)
+    table = files.read_table(write("x,n,odd,day\n" + "0.5,1,?,2024-01-01\n1.5,2,3,2024-01-02\n" * 500))
+    table.iloc[0] = table.iloc[1]
+    assert table.iloc[0].tolist() == [1.5, 2, 3, pd.Timestamp(2024, 1, 2)]
+
+
 def test_a_large_file_may_show_its_encoding_late(write):
     rows = "1.5," + "plain" * 200 + "\n"
     assert files.read_table(write(f"x,town\n{rows * 5000}2,Köln\n".encode("cp1252"))).town.iloc[-1] == "Köln"

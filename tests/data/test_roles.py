@@ -74,6 +74,47 @@ def test_a_typo_among_numbers_is_refused_rather_than_made_a_category():
     assert plan(table, categorical=["dose"]).columns == ("dose",)
 
 
+DAYS = pd.date_range("2024-01-01", periods=60)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "stray"),
+    [
+        (["1", "2", "3"] * 20 + ["l"], "numbers", "l"),
+        (["1", "2", "NA"] * 20 + ["2x", "l"], "numbers", "2x"),
+        (["0", "1"] * 500 + ["O"] * 3, "numbers", "O"),
+        (["1.5", "2.5", "3.5", "4.5", "about 5"], "numbers", "about 5"),
+        (["1.5", "2.5"] * 20 + ["1,5"], "numbers", "1,5"),
+        ([*map(str, range(30))] + ["unlimited"] * 70, "numbers", "unlimited"),
+        ([f"{n} kg" for n in range(100)] + ["500 g"], "numbers in kg", "500 g"),
+        ([f"{n} kg" for n in range(15)] + ["heavy"], "numbers", "heavy"),
+        ([f"${n}" for n in range(30)] + ["€5"], "numbers in .", "€5"),
+        ([*map(str, range(30)), "2m"], "plain numbers", "2m"),
+        ([*DAYS.strftime("%Y-%m-%d"), "last May"], "dates", "last May"),
+        ([*DAYS.strftime("%d/%m/%Y"), "31/02/2024"], "dates", "31/02/2024"),
+        ([*DAYS.strftime("%d/%m/%Y"), "01/25/2024"], "dates", "01/25/2024"),
+    ],
+)
+def test_a_stray_cell_is_refused_even_in_the_test_rows(cells, kind, stray):
+    for train in (slice(None), slice(4)):
+        with pytest.raises(InputError, match=f"holds {kind}, but also '{stray}'"):
+            plan_features(pd.DataFrame({"a": cells}), DataSpec(), train)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["0", "1", "2", "3+"],
+        ["2", "4", "more"],
+        ["6 months", "1 year"],
+        ["2010-11", "2011-12", "2012-13"],
+        ["10-20-30", "15-15-15"],
+    ],
+)
+def test_levels_that_resemble_numbers_or_dates_are_no_strays(levels):
+    assert plan(pd.DataFrame({"a": levels * 20})).columns == ("a",)
+
+
 def test_an_exact_name_wins_over_a_glob():
     names = ["a1", "a[1]", "b", "Prüfung"]
     assert match_names(["a[1]"], names, "key") == ["a[1]"]
