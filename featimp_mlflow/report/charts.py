@@ -1,10 +1,8 @@
 """A result as a matplotlib figure. Nothing here touches pyplot or the global settings."""
 
 from collections.abc import Sequence
-from io import BytesIO
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -13,6 +11,7 @@ from featimp_mlflow.errors import InputError
 from featimp_mlflow.report import comparison, elimination, odds, study
 from featimp_mlflow.report.drawing import draw_heat_map, draw_table, heat_map_width, table_width
 from featimp_mlflow.report.findings import headline, heavy_rows, leads, rows_for, score_sentence, subject
+from featimp_mlflow.report.raster import png as png
 from featimp_mlflow.report.sheet import INK, MARGIN, MUTED, RULE, Sheet, font
 from featimp_mlflow.report.views import Result, linear_scale
 from featimp_mlflow.report.wording import STYLES, Metric, counted
@@ -45,13 +44,6 @@ def odds_figure(result: StudyResult) -> Figure:
     for note in result.odds.notes:
         sheet.paragraph(note, size=8.5)
     return sheet.finish()
-
-
-def png(figure: Figure) -> bytes:
-    """Draw a figure once and encode it. `savefig` takes longer, and follows the user's settings."""
-    buffer = BytesIO()
-    FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 1})
-    return buffer.getvalue()
 
 
 def _headed(width: float, warnings: Sequence[str], title: str, subtitle: str) -> Sheet:

@@ -4,8 +4,11 @@ import warnings
 from io import BytesIO
 
 import matplotlib
+import numpy as np
 import pytest
+from matplotlib.image import imread
 from report.made_results import comparison, elimination, hostile_study, study, term, wide_study
+from scipy.ndimage import gaussian_filter
 
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.report import sheet
@@ -86,6 +89,16 @@ def test_hostile_names_stay_inside_the_figure_without_warnings(draw, caplog):
     assert all(
         0 <= t.get_window_extent().x0 < t.get_window_extent().x1 <= figure.bbox.x1 for t in figure.texts
     )
+
+
+@pytest.mark.parametrize("result", [study(), hostile_study(), comparison(), elimination()])
+def test_the_png_shows_what_matplotlib_itself_draws(result):
+    figure, own = main_figure(result), BytesIO()
+    ours = imread(BytesIO(png(figure)))
+    figure.savefig(own, format="png")
+    own.seek(0)
+    # Blurred, because a letter may stand a pixel aside.
+    assert np.abs(gaussian_filter(ours - imread(own), (3, 3, 0))).max() < 0.13
 
 
 def test_a_character_that_no_font_has_is_spelled_out():
