@@ -1,7 +1,7 @@
 """The run that holds a sweep's studies."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from featimp_mlflow.api import jobs
@@ -9,11 +9,11 @@ from featimp_mlflow.api.comparisons import publish_sweep
 from featimp_mlflow.api.jobs import Agenda, Job
 from featimp_mlflow.api.request import Tracking
 from featimp_mlflow.api.results import Comparison
-from featimp_mlflow.errors import InputError
+from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking import runs
 from featimp_mlflow.tracking.lease import Lease, TakenOver, check_free
 from featimp_mlflow.tracking.runs import Run
-from featimp_mlflow.tracking.store import Store, find_place, open_store
+from featimp_mlflow.tracking.store import Store, find_place, open_store, reason
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,29 @@ class Sweep:
 
     def close(self, failures: Sequence[tuple[str, str]]) -> Comparison:
         """Compare the studies, and end the run."""
-        self.lease.confirm(self.run_id)
-        found = publish_sweep(self.store, runs.get(self.store, self.run_id), failures, self.agenda.command)
-        self._end("FINISHED" if is_whole(found) else "FAILED")
+        try:
+            self.lease.confirm(self.run_id)
+            found = publish_sweep(
+                self.store, runs.get(self.store, self.run_id), failures, self.agenda.command
+            )
+            self._end("FINISHED" if is_whole(found) else "FAILED")
+        except (InputError, StoppedError):
+            raise
+        except Exception as error:
+            raise StoppedError(f"the sweep's comparison could not be stored ({reason(error)}).") from None
         return found
+
+    def _abandon(self, status: str, disposable: bool) -> bool:
+        """Mark the run, or delete it; say whether it is kept."""
+        studies = runs.children(self.store, self.run)
+        # A launcher kills its workers outright, so their studies cannot mark themselves.
+        for study in studies:
+            if study.info.status == "RUNNING":
+                self.store.client.set_terminated(study.info.run_id, status)
+        self._end(status)
+        if disposable and not studies:
+            self.store.client.delete_run(self.run_id)
+        return bool(studies) or not disposable
 
     def _end(self, status: str) -> None:
         runs.log(self.store, self.run, tags=self.lease.drop())
@@ -62,16 +81,11 @@ class Sweep:
         except TakenOver:
             raise
         except BaseException as error:
-            status = "FAILED" if isinstance(error, Exception) else "KILLED"
-            studies = runs.children(self.store, self.run)
-            # A launcher kills its workers outright, so their studies cannot mark themselves.
-            for study in studies:
-                if study.info.status == "RUNNING":
-                    self.store.client.set_terminated(study.info.run_id, status)
-            self._end(status)
-            if disposable and not studies:
-                self.store.client.delete_run(self.run_id)
-            elif self.agenda.jobs and not isinstance(error, InputError):
+            kept = True
+            # The store may be what gave out.
+            with suppress(Exception):
+                kept = self._abandon("FAILED" if isinstance(error, Exception) else "KILLED", disposable)
+            if kept and self.agenda.jobs and not isinstance(error, InputError):
                 vars(error)["run_id"] = self.run_id
             raise
         finally:

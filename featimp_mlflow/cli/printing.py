@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from urllib.parse import quote
 
 from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
 from featimp_mlflow.errors import InputError
+from featimp_mlflow.report.wording import clean
 
 if TYPE_CHECKING:
     from featimp_mlflow.api.results import Comparison, Elimination, Location, Study
@@ -20,14 +22,9 @@ if TYPE_CHECKING:
 _LOCAL_UI = "http://127.0.0.1:5000"
 
 
-def printable(text: str) -> str:
-    """Text with no control character that a name may have brought."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
 def say(text: str) -> None:
-    """Print a message on standard error."""
-    print(printable(text), file=sys.stderr)
+    """Print a message on standard error, with no control character that a name may have brought."""
+    print("\n".join(map(clean, text.split("\n"))), file=sys.stderr)
 
 
 def write(text: str) -> None:
@@ -53,8 +50,6 @@ def command_line(words: Sequence[str]) -> str:
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
     """Keep MLflow's log lines and bars, and any library's warnings, from the terminal."""
-    import warnings
-
     from featimp_mlflow.api.stored import quiet_mlflow
 
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -94,7 +89,7 @@ def present(found: "Study | Elimination | Comparison", config: "Config") -> int:
         write("".join(f"\n{label + ':':14}{way}" for label, way in _ways_in(location, children)) + "\n")
         if output is not None:
             copy_out(location.run_id, uri, Path(output).expanduser())
-            write(f"Files:        {printable(output)}\n")
+            write(f"Files:        {clean(output)}\n")
     return 0 if found.complete else 1
 
 

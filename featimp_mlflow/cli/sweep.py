@@ -25,6 +25,7 @@ from featimp_mlflow.cli.overrides import for_hydra, key_of
 from featimp_mlflow.cli.schema import Config, validated
 from featimp_mlflow.cli.sweep_job import Jobs, Outcome
 from featimp_mlflow.errors import InputError, StoppedError
+from featimp_mlflow.report.wording import clean
 
 _OF_THE_SWEEP = ("tracking.uri", "tracking.experiment", "output")
 
@@ -62,7 +63,7 @@ def run_sweep(arguments: Sequence[str], own: Own, words: Sequence[str]) -> int:
     printing.present(found, config)
     if optimising:
         best = max(outcomes, key=lambda each: each.score)
-        printing.write(f"Best trial:   {printing.printable(best.label)} ({best.metric} {best.score:.4g})\n")
+        printing.write(f"Best trial:   {clean(best.label)} ({best.metric} {best.score:.4g})\n")
     return 0 if sweeps.is_whole(found) else 1
 
 

@@ -3,9 +3,12 @@
 import json
 import math
 import os
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -82,14 +85,13 @@ class Jobs:
 
     def __call__(self, composed: DictConfig) -> float:
         """Run one study, and return its base score."""
+        if os.getpid() != self.driver:
+            _end_with(self.driver)
         hydra = HydraConfig.get()
         # A search's copy of the config holds any credentials, and would outlive a killed sweep.
         Path(hydra.sweep.dir, "multirun.yaml").unlink(missing_ok=True)
         job, number = self._named(hydra.overrides.task), hydra.job.num
         outcome = Outcome(job.label)
-        # A launcher's workers outlive a killed driver, and would run the jobs that a resume runs.
-        if not psutil.pid_exists(self.driver):
-            return outcome.score
         label = job.label if self.swept else None
         with attempt(outcome, f"[{number + 1}/{self.count}] " if self.count else ""):
             config = self._config(composed)
@@ -131,6 +133,20 @@ class Jobs:
                 "Set metrics to one that every study has."
             )
         return metric
+
+
+@cache
+def _end_with(driver: int) -> None:
+    """A launcher's worker would outlive a killed driver, and run jobs that a resume also runs."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(driver)
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _changes_the_model(key: str) -> bool:

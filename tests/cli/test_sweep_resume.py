@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from featimp_mlflow.api import summarizer
+from featimp_mlflow.api import comparisons, summarizer
 from featimp_mlflow.cli import requests
 
 SMALL = ["odds.enabled=false", "split.folds=2"]
@@ -21,7 +21,7 @@ class Waiting(GaussianNB):
         self.step = step
 
     def fit(self, X, y):
-        while self.step == 2 and os.path.exists("hold"):
+        while self.step > 1 and os.path.exists("hold"):
             time.sleep(0.1)
         return super().fit(X, y)
 """
@@ -119,7 +119,7 @@ def test_a_credential_is_not_stored_and_must_be_given_again(stop, featimp, store
     assert "hunter2" not in said + stored.text("sweep.json", stored.runs("sweep")[0])
     refused = featimp("resume", run_id, "--trust")
     assert (refused.returncode, "model.params.api_key=" in refused.stderr) == (2, True)
-    assert featimp("resume", run_id, "--trust", secret).returncode == 0
+    assert featimp("resume", run_id, "--trust", secret, "compute.n_jobs=1").returncode == 0
 
 
 def test_changed_settings_or_data_are_refused_and_moved_data_is_not(churn, stop, featimp, stored):
@@ -141,6 +141,18 @@ def test_a_bad_job_is_named_again_and_stops_no_other(stop, featimp, stored):
     assert statuses(stored) == [(f"seed={seed}", "FINISHED") for seed in range(3)]
 
 
+def test_a_full_disk_at_the_end_costs_no_study(churn, quick, featimp, stored, monkeypatch):
+    def full(*given):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(comparisons, "log_files", full)
+        stopped = featimp("-m", *quick, *SMALL, "seed=0,1")
+    assert (stopped.returncode, "No space left" in stopped.stderr) == (1, True)
+    assert featimp(*stopped.stderr.splitlines()[-1].split()[1:]).returncode == 0
+    assert (len(stored.runs("study")), stored.runs("sweep")[0].info.status) == (2, "FINISHED")
+
+
 def test_a_search_cannot_go_on_but_its_stopped_study_can(stop, featimp, stored):
     run_id, said = stop("hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "model.params.C=interval(1,9)")
     study_id = stored.runs("study")[1].info.run_id
@@ -152,10 +164,11 @@ def test_a_search_cannot_go_on_but_its_stopped_study_can(stop, featimp, stored):
     assert [status for _, status in statuses(stored)] == ["FINISHED"] * 2
 
 
-def test_a_running_sweep_is_refused_and_a_killed_one_goes_on(churn, quick, shell, featimp, stored):
+@pytest.mark.parametrize("launcher", [[], ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]])
+def test_a_running_sweep_is_refused_and_a_killed_one_goes_on(launcher, churn, quick, shell, featimp, stored):
     Path("waiting_model.py").write_text(WAITING)
     Path("hold").touch()
-    words = ["model._target_=waiting_model.Waiting", "model.params.step=1,2,3"]
+    words = ["model._target_=waiting_model.Waiting", "model.params.step=1,2,3", *launcher]
     running = shell("featimp", "-m", *quick, *SMALL, *words, wait=False)
     try:
         assert running.stderr.readline().startswith("[1/3] model.params.step=1")
@@ -163,9 +176,10 @@ def test_a_running_sweep_is_refused_and_a_killed_one_goes_on(churn, quick, shell
         refused = featimp("resume", run_id, "--trust")
     finally:
         running.kill()
-        running.communicate()
+        # A worker that lived on would hold the pipes open.
+        running.communicate(timeout=60)
     assert (refused.returncode, "another process" in refused.stderr) == (2, True)
     Path("hold").unlink()
-    done = featimp("resume", run_id, "--trust")
+    done = featimp("resume", run_id, "--trust", "compute.n_jobs=1")
     assert done.returncode == 0, done.stdout
-    assert statuses(stored) == [(f"model.params.step={step}", "FINISHED") for step in (1, 2, 3)]
+    assert sorted(statuses(stored)) == [(f"model.params.step={step}", "FINISHED") for step in (1, 2, 3)]
