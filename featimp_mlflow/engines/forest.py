@@ -82,7 +82,7 @@ class ForestSolver:
         self.faithful = True
         for fitted, weights in zip(forest.estimators_, _tree_weights(forest, design), strict=True):
             tree, nodes = compact(fitted.tree_, X_train, X_test, weights), fitted.tree_
-            self._trees.append((read_rules(fitted, weights), tree))
+            self._trees.append((read_rules(fitted, weights, self._data), tree))
             self._used[nodes.feature[nodes.feature >= 0]] = True
             self.faithful &= matches(tree, nodes)
 

@@ -27,6 +27,12 @@ class Data(NamedTuple):
     """Where each column starts in `ones`."""
     bits: np.ndarray
     """By row, a bit for each column, set where `ones` lists the row. A small node's bits stay in cache."""
+    marked: np.ndarray
+    """Row after row, the columns whose `ones` list the row."""
+    mark_offsets: np.ndarray
+    """Where each row starts in `marked`."""
+    graded: np.ndarray
+    """The other columns that vary."""
     test: np.ndarray
     """The test values, by column and row."""
     y: np.ndarray
@@ -47,6 +53,8 @@ class Rules(NamedTuple):
     entropy: bool
     scalar: bool
     """Whether one sum describes a node: two classes' Gini impurity is twice the variance of 0 and 1."""
+    tallied: bool
+    """Whether a row has so few ones that tallying them all costs less than visiting the candidates'."""
 
 
 class Tree(NamedTuple):
@@ -67,31 +75,36 @@ class Tree(NamedTuple):
 
 def encode(X_train: np.ndarray, X_test: np.ndarray, y: np.ndarray) -> Data:
     """Number the distinct values of each float32 column."""
-    levels = np.empty(X_train.shape[::-1], np.uint32)
-    bits = np.zeros((len(y), X_train.shape[1] // 8 + 1), np.uint8)
-    values, ones = [], []
-    for column, cells in enumerate(np.ascontiguousarray(X_train.T)):
-        distinct = np.unique(cells)
-        binary = len(distinct) == 2 and distinct[1] > distinct[0] + GAP
-        levels[column] = cells > distinct[0] if binary else np.searchsorted(distinct, cells)
-        values.append(distinct)
-        ones.append(np.flatnonzero(cells > distinct[0] if binary else []))
-        bits[ones[-1], column >> 3] |= 1 << (column & 7)
-    whole = np.arange(len(y) + 1)
+    cells = np.ascontiguousarray(X_train.T)
+    low, high = cells.min(axis=1), cells.max(axis=1)
+    above = cells > low[:, None]
+    binary = (high > low + GAP) & (above == (cells == high[:, None])).all(axis=1)
+    above[~binary] = False
+    levels, values = above.astype(np.uint32), list(np.column_stack([low, high]))
+    for column in np.flatnonzero(~binary):
+        values[column] = np.unique(cells[column])
+        levels[column] = np.searchsorted(values[column], cells[column])
+    columns, rows = np.divmod(np.flatnonzero(above), len(y))
+    bits = np.zeros((len(y), len(cells) // 8 + 1), np.uint8)
+    np.add.at(bits, (rows, columns >> 3), (1 << (columns & 7)).astype(np.uint8))
+    whole, sizes = np.arange(len(y) + 1), np.array([len(own) for own in values])
     return Data(
         levels=levels,
         values=np.concatenate(values),
-        offsets=np.cumsum([0, *map(len, values)]),
-        ones=np.concatenate(ones).astype(np.uint32),
-        one_offsets=np.cumsum([0, *map(len, ones)]),
+        offsets=np.append(0, sizes.cumsum()),
+        ones=rows.astype(np.uint32),
+        one_offsets=np.searchsorted(columns, np.arange(len(cells) + 1)),
         bits=bits,
+        marked=columns[np.argsort(rows, kind="stable")].astype(np.uint32),
+        mark_offsets=np.append(0, np.bincount(rows, minlength=len(y)).cumsum()),
+        graded=np.flatnonzero(~binary & (sizes > 1)).astype(np.uint32),
         test=X_test.T.copy(),
         y=y.astype(np.float64),
         logs=whole * np.log2(whole.clip(1)),
     )
 
 
-def read_rules(fitted: Any, weights: np.ndarray) -> Rules:
+def read_rules(fitted: Any, weights: np.ndarray, data: Data) -> Rules:
     """Read the parameters of a tree that was fitted with these weights."""
 
     def rows(size: float) -> int:
@@ -99,6 +112,7 @@ def read_rules(fitted: Any, weights: np.ndarray) -> Rules:
 
     min_leaf, total = rows(fitted.min_samples_leaf), weights.sum()
     entropy = fitted.criterion in ("entropy", "log_loss")
+    dummies = fitted.max_features_ * np.mean(np.diff(data.one_offsets) > 0)
     return Rules(
         max_features=int(fitted.max_features_),
         max_depth=int(fitted.max_depth or len(weights)),
@@ -108,6 +122,7 @@ def read_rules(fitted: Any, weights: np.ndarray) -> Rules:
         min_decrease=float(fitted.min_impurity_decrease * total),
         entropy=entropy,
         scalar=bool(not entropy and fitted.tree_.max_n_classes <= 2),
+        tallied=bool(len(data.ones) < dummies * len(weights)),
     )
 
 

@@ -34,6 +34,40 @@ def part_test(data: Data, column: int, cut: np.ndarray, test: np.ndarray) -> int
 
 
 @inlined
+def _count(data: Data, scratch: Scratch, node: Node, row: int, place: int, sign: float, listed: int) -> int:
+    """Add a row of the loaded node to its dummies' tallies, or take it away. List those that were empty."""
+    tallies, weight, target = scratch.tallies, sign * scratch.rows[0, place], scratch.rows[1, place]
+    slot, amount = (2 + np.uint32(target), weight) if node.classes else (2, sign * target)
+    for i in range(np.uint64(data.mark_offsets[row]), np.uint64(data.mark_offsets[row + 1])):
+        scratch.live[np.uint32(listed)] = column = data.marked[i]
+        listed += tallies[column, 1] == 0
+        tallies[column, 0] += weight
+        tallies[column, 1] += sign
+        tallies[column, np.uint32(slot)] += amount
+    return listed
+
+
+@inlined
+def tally(data: Data, scratch: Scratch, train: np.ndarray, node: Node) -> None:
+    """Add up the loaded node's rows by dummy, and list in `live` the columns that may vary.
+
+    Among thousands of dummies a small node has a few dozen, and a large one keeps its tallies down a
+    whole chain of `peel`s.
+    """
+    tallies, live, listed = scratch.tallies, scratch.live, len(data.graded)
+    for column in live[: scratch.lives[0]]:
+        tallies[column, 0] = tallies[column, 1] = tallies[column, 2] = 0.0
+    for k in range(3, 2 + scratch.lives[1]):
+        for column in live[: scratch.lives[0]]:
+            tallies[column, k] = 0.0
+    for i in range(listed):
+        live[i] = data.graded[i]
+    for place in range(len(train)):
+        listed = _count(data, scratch, node, train[place], place, 1.0, listed)
+    scratch.lives[0], scratch.lives[1] = listed, node.classes
+
+
+@inlined
 def peel(
     data: Data, rules: Rules, scratch: Scratch, train: np.ndarray, node: Node, ones: np.ndarray
 ) -> tuple[int, Node]:
@@ -49,6 +83,8 @@ def peel(
         if place >= left or train[place] != row:
             continue
         total -= weight[place]
+        if rules.tallied:
+            _count(data, scratch, node, row, place, -1.0, scratch.lives[0])
         if node.classes:
             scratch.totals[np.uint32(target[place])] -= weight[place]
         else:

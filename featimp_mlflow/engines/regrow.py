@@ -10,7 +10,7 @@ from numba import int64, njit
 
 from featimp_mlflow.engines import forest_arrays, partition, splits
 from featimp_mlflow.engines.forest_arrays import GAP, Data, Rules, Tree
-from featimp_mlflow.engines.partition import part_test, part_train, peel
+from featimp_mlflow.engines.partition import part_test, part_train, peel, tally
 from featimp_mlflow.engines.splits import (
     CONSTANT,
     EPSILON,
@@ -116,7 +116,7 @@ def _redraw(
                 order[pick], order[drawn] = order[drawn], column
                 drawn += 1
             if gains[column] == UNKNOWN:
-                if late and 0 <= step < place and _ends_differ(data, rows, column):
+                if late and 0 <= step < place and _ends_differ(data, rules, rows, column):
                     rejected = True
                     break
                 gains[column] = best_gain(data, rules, scratch, rows, node, column)
@@ -142,8 +142,10 @@ def _redraw(
 
 
 @inlined
-def _ends_differ(data: Data, rows: np.ndarray, column: int) -> bool:
+def _ends_differ(data: Data, rules: Rules, rows: np.ndarray, column: int) -> bool:
     """Prove cheaply, where the first and last row allow it, that the column is not constant."""
+    if rules.tallied and data.one_offsets[column] < data.one_offsets[column + 1]:
+        return False  # Its tally is cheaper still.
     first = data.values[data.offsets[column] + data.levels[column, rows[0]]]
     last = data.values[data.offsets[column] + data.levels[column, rows[len(rows) - 1]]]
     return first > last + GAP or last > first + GAP
@@ -157,18 +159,20 @@ def _draw(
 
     A constant column uses up a draw, and the search passes `max_features` only until a column varies.
     """
-    columns, total = growth.columns, len(growth.columns)
-    undrawn = constants if rules.max_features < total else 0
-    chosen, best, end, draws = -1, NO_SPLIT, total, 0
+    total, known = len(growth.columns), constants
+    columns, last = (scratch.live, scratch.lives[0]) if rules.tallied else (growth.columns, total)
+    constants = 0 if rules.tallied else constants
+    undrawn = total - last + constants if rules.max_features < total else 0
+    chosen, best, end, draws = -1, NO_SPLIT, last, 0
     # Nothing beats a split that leaves no impurity.
-    while end > constants and (draws < rules.max_features or end == total) and best < 1 - TIE:
+    while end > constants and (draws < rules.max_features or end == last) and best < 1 - TIE:
+        pick = constants + _below(growth.random, undrawn * (draws < rules.max_features) + end - constants)
         draws += 1
-        pick = constants + _below(growth.random, undrawn + end - constants)
         if pick >= end:
             undrawn -= 1
             continue
         column = int64(columns[pick])
-        gain = best_gain(data, rules, scratch, rows, node, column)
+        gain = CONSTANT if growth.held[column] else best_gain(data, rules, scratch, rows, node, column)
         if gain == CONSTANT:
             columns[pick], columns[constants] = columns[constants], column
             constants += 1
@@ -177,7 +181,7 @@ def _draw(
             columns[pick], columns[end] = columns[end], column
             if gain > best + TIE:
                 chosen, best = column, gain
-    return chosen if best >= _least_gain(rules, node) else -1, constants
+    return chosen if best >= _least_gain(rules, node) else -1, known if rules.tallied else constants
 
 
 @inlined
@@ -210,6 +214,8 @@ def _grow(
             and node.weight >= 2 * rules.min_weight
             and node.impurity > EPSILON * node.weight
         ):
+            if rules.tallied and not peeled:
+                tally(data, scratch, train, node)
             if fitted:
                 column = _redraw(data, rules, scratch, growth, train, node, winner)
             else:

@@ -57,6 +57,12 @@ class Scratch(NamedTuple):
     words: np.ndarray
     blocks: np.ndarray
     found: np.ndarray
+    tallies: np.ndarray
+    """For each column of two values, a bin of the node's rows that have the higher. See `tally`."""
+    live: np.ndarray
+    """The columns that may vary in the node that was tallied."""
+    lives: np.ndarray
+    """How many columns those are, and how many classes that node has."""
     cuts: np.ndarray
     """Each column's best split: the levels on either side, and whether blanks go left."""
 
@@ -76,6 +82,9 @@ def new_scratch(data: Data, outputs: int) -> Scratch:
         words=np.zeros(levels // 64 + 1, np.uint64),
         blocks=np.zeros(levels // 4096 + 1, np.uint64),
         found=np.empty(rows, np.uint32),
+        tallies=np.zeros((columns, 2 + outputs)),
+        live=np.empty(columns + 1, np.uint32),
+        lives=np.zeros(2, np.int64),
         cuts=np.empty((columns, 3), np.int64),
     )
 
@@ -238,9 +247,26 @@ def _binary_gain(
 
 
 @inlined
+def _tallied_gain(data: Data, rules: Rules, scratch: Scratch, size: int, node: Node, column: int) -> float:
+    weight, count = scratch.tallies[column, 0], scratch.tallies[column, 1]
+    if count == 0 or count == size:
+        return CONSTANT
+    if not _allowed(rules, node, size, count, weight):
+        return NO_SPLIT
+    scratch.cuts[column, 0], scratch.cuts[column, 1], scratch.cuts[column, 2] = 0, 1, 2 * count < size
+    if node.classes == 0:
+        return _variance_gain(scratch, node, weight, scratch.tallies[column, 2])
+    for k in range(2 + node.classes):
+        scratch.side[k] = scratch.tallies[column, k]
+    return _side_gain(data, rules, scratch, node)
+
+
+@inlined
 def best_gain(data: Data, rules: Rules, scratch: Scratch, rows: np.ndarray, node: Node, column: int) -> float:
     """Return the gain of the loaded node's best split on this column, and note the split in `cuts`."""
     ones = data.ones[data.one_offsets[column] : data.one_offsets[column + 1]]
+    if len(ones) and rules.tallied:
+        return _tallied_gain(data, rules, scratch, len(rows), node, column)
     if len(ones):
         return _binary_gain(data, rules, scratch, rows, node, column, ones)
     values = data.values[data.offsets[column] : data.offsets[column + 1]]

@@ -17,14 +17,17 @@ BASE = np.array([], int)
 DROPS = [np.array([0]), np.array([1, 2]), np.array([4, 5, 6]), np.array([3])]
 
 
-def make_design(classes=0, rows=300, weighted=False, blanks=False):
-    """Three quantities, a count and a one-hot category. No classes means regression."""
+def make_design(classes=0, rows=300, weighted=False, blanks=False, levels=0):
+    """Three quantities, a count, a one-hot category and one of many `levels`. No classes: regression."""
     rng = np.random.default_rng(0)
     total = rows + 100
     X = np.column_stack(
         [rng.normal(size=(total, 3)), rng.poisson(2, total), np.eye(3)[rng.integers(3, size=total)]]
     )
     y = X @ [2, 1, 0.5, 0.3, 1, 0, -1] + rng.normal(size=total)
+    if levels:
+        rare = np.eye(levels)[rng.integers(levels, size=total)]
+        X, y = np.hstack([X, rare]), y + rare @ rng.normal(size=levels) * 2
     if classes:
         y = np.array(list("dbca"))[y.argsort().argsort() * classes // total]
     if blanks:
@@ -164,6 +167,10 @@ def test_values_that_scikit_learn_cannot_tell_apart_are_not_split():
         (2, [0], {}, {"rows": 60}),
         # The search often ends on a held dummy with no allowed split, and goes on once that is constant.
         (0, [3, 4, 5, 6], {"max_features": 1, "min_samples_leaf": 20, "bootstrap": False}, {"rows": 55}),
+        # Rare dummies are tallied, and a small node draws among the few that it has.
+        (2, [0], {}, {"rows": 150, "levels": 60}),
+        (3, list(range(7, 67)), {"max_depth": 6}, {"rows": 150, "levels": 60, "weighted": True}),
+        (0, [1, 4, 5, 6], {"max_features": 4}, {"rows": 80, "levels": 60}),
     ],
     ids=str,
 )
