@@ -36,7 +36,7 @@ def as_frame(X: Table, features: tuple[str, ...]) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X.set_axis(features, axis="columns")
     if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_CELLS:
-        from featimp_mlflow.odds.fit import OddsUnavailable
+        from featimp_mlflow.odds.inputs import OddsUnavailable
 
         raise OddsUnavailable(f"the sparse table of {X.shape[0]:,} × {X.shape[1]:,} is too large to fit.")
     return pd.DataFrame(
@@ -68,7 +68,8 @@ def plan_odds(
         return "There are no odds ratios: they are for classes, and the target is a quantity."
     if not options.enabled:
         return "Odds ratios were turned off."
-    from featimp_mlflow.odds.fit import OddsUnavailable, check_odds_options
+    from featimp_mlflow.odds.fit import check_odds_options
+    from featimp_mlflow.odds.inputs import OddsUnavailable
     from featimp_mlflow.odds.model import check_model_odds
 
     positive = problem.classes.tolist()[problem.positive] if problem.task == "binary" else None

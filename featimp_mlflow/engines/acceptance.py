@@ -89,9 +89,9 @@ def checked_solver(shortcut: Shortcut, estimator: Any, design: Design) -> tuple[
         return solving.result(), shortcut.disagreement(solving.result(), model, design)
 
 
-def probe_rows(design: Design, most: int = 1000) -> np.ndarray:
+def probe_rows(design: Design) -> np.ndarray:
     """Return rows on which to compare two fits. A test fold alone may be too small to tell."""
-    return np.vstack([dense(X[:: 1 + X.shape[0] // most]) for X in (design.X_train, design.X_test)])
+    return np.vstack([dense(X[:: 1 + X.shape[0] // 1000]) for X in (design.X_train, design.X_test)])
 
 
 def _valid_class_weight(class_weight: Any, y: np.ndarray) -> bool:

@@ -27,8 +27,6 @@ from featimp_mlflow.odds.robust import are_counts, read_weights, sandwich
 from featimp_mlflow.odds.separation import separating_terms, separation_note
 from featimp_mlflow.odds.terms import odds_terms
 
-__all__ = ["OddsUnavailable", "check_odds_options", "fit_odds"]
-
 _FEW_GROUPS = 30
 # Profiling a term takes some tens of passes over the rows. These bound terms times work of a pass.
 _EVERY_TERM_WORK = 5e8
@@ -63,7 +61,7 @@ def fit_odds(
 def _fit(inputs: Inputs, weights: np.ndarray, units: np.ndarray | None, interval: str) -> OddsRecord:
     if weights.min() == weights.max():
         weights = np.ones(len(weights))
-    counted = are_counts(weights)
+    counted = are_counts(weights, inputs)
     if not counted:
         weights = weights / weights.mean()
     design = build_design(inputs, weights, weights if counted else np.ones(len(weights)))
@@ -79,7 +77,7 @@ def _fit(inputs: Inputs, weights: np.ndarray, units: np.ndarray | None, interval
     notes = list(inputs.notes)
     if (weights != 1).any():
         notes.append(
-            "The weights are whole numbers from 1, so each counts as that many observations."
+            "The weights are taken as counts: each row stands for that many observations."
             if counted
             else "The weights are taken as relative, so their scale does not change the errors."
         )

@@ -1,7 +1,6 @@
 """Odds ratios of the user's own fitted logistic model, read by probing it through its whole pipeline."""
 
 import warnings
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,26 +50,10 @@ def check_model_odds(estimator: Any) -> None:
         )
 
 
-def model_odds(
-    fitted: Any,
-    X: pd.DataFrame,
-    y: Any,
-    *,
-    categorical: Iterable[object] | None = None,
-    reference: Mapping[Any, object] | None = None,
-    positive_class: object = None,
-    reference_class: object = None,
-) -> OddsRecord:
-    """Return the fitted model's own coefficients per original unit and per level, with no interval."""
+def model_odds(fitted: Any, X: pd.DataFrame, y: Any, **reading: Any) -> OddsRecord:
+    """Return the fitted model's own coefficients, with no interval. `reading` goes to `read_inputs`."""
     check_model_odds(fitted)
-    inputs = read_inputs(
-        X,
-        y,
-        categorical=categorical,
-        reference=reference,
-        positive_class=positive_class,
-        reference_class=reference_class,
-    )
+    inputs = read_inputs(X, y, **reading)
     if len(inputs.classes) > 2 and isinstance(_final(fitted), SGDClassifier):
         raise InputError(
             f"SGDClassifier fits each class against the rest, so it has no reference class. {_WAY_OUT}"

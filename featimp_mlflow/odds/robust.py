@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.errors import InputError
-from featimp_mlflow.odds.inputs import one_per_row
+from featimp_mlflow.odds.inputs import Inputs, one_per_row
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -25,9 +26,20 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def are_counts(weights: np.ndarray) -> bool:
-    """Return whether the weights count observations: whole numbers, of which the smallest is 1."""
-    return bool(weights.min() == 1 and (weights == weights.round()).all())
+def are_counts(weights: np.ndarray, inputs: Inputs) -> bool:
+    """Return whether the weights count observations, rather than say how much each row matters."""
+    if (weights != weights.round()).any():
+        return False
+    # One weight for each class balances the classes, and adds no observation.
+    if all(np.ptp(weights[inputs.codes == code]) == 0 for code in range(len(inputs.classes))):
+        return bool((weights == 1).all())
+    if weights.min() == 1:
+        return True
+    # A table of counts has one row for each combination of values and class; a survey, for each person.
+    values = pd.DataFrame({place: column.values for place, column in enumerate(inputs.columns)})
+    return bool(
+        values.duplicated(keep=False).mean() > 0.5 and not values.assign(y=inputs.codes).duplicated().any()
+    )
 
 
 def sandwich(

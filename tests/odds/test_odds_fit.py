@@ -73,6 +73,24 @@ def test_relative_weights_give_sandwich_errors_at_any_scale(scale):
     assert_matches(fit_odds(X, y, sample_weight=weights * scale), model.fit(cov_type="HC0", tol=1e-12))
 
 
+@pytest.mark.parametrize("kind", ["one for each class", "a survey's"])
+def test_whole_weights_that_count_nothing_give_sandwich_errors(kind):
+    X, y, rng = draw()
+    X = X.gt(X.median()).astype(float)
+    weights = np.where(y, 5, 1) if kind == "one for each class" else rng.integers(200, 900, len(y))
+    model = sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), var_weights=weights)
+    assert_matches(fit_odds(X, y, sample_weight=weights), model.fit(cov_type="HC0", tol=1e-12))
+
+
+def test_a_table_of_counts_with_no_count_of_one_equals_its_rows():
+    X, y, _ = draw()
+    X = X.gt(X.median()).astype(float)
+    cells = X.assign(y=y).value_counts().reset_index()
+    assert cells["count"].min() > 1
+    found = fit_odds(cells[list(X)], cells["y"], sample_weight=cells["count"])
+    assert_matches(found, sm.Logit(y, sm.add_constant(X)).fit(disp=0, tol=1e-12))
+
+
 @pytest.mark.parametrize("n_groups", [40, 15_000])
 def test_groups_give_cluster_robust_errors_across_row_chunks(n_groups):
     X, y, rng = draw(rows=70_000)

@@ -6,7 +6,8 @@ import pytest
 import statsmodels.api as sm
 
 from featimp_mlflow.errors import InputError
-from featimp_mlflow.odds.fit import OddsUnavailable, check_odds_options, fit_odds
+from featimp_mlflow.odds.fit import check_odds_options, fit_odds
+from featimp_mlflow.odds.inputs import OddsUnavailable
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROWS = 400
