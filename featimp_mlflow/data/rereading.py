@@ -32,16 +32,23 @@ class Rereading:
     def __call__(self, X: pd.DataFrame, levels: Mapping[str, Sequence[str]]) -> dict[str, Reader]:
         """Return a reader for each column of X that needs one, given the levels that a model learned."""
         readers = {}
-        for name in X.columns:
-            way = self.ways.get(name)
-            # Not those that an earlier step of the model made.
-            encoded = name in levels and X[name].dtype == "str"
-            if encoded and len(known := pd.Index(levels[name]).intersection(X[name].dropna().unique())):
-                read = partial(_levels, way, known.tolist(), _blank_level(X[name], known))
-                readers[name] = Reader(read, way is None and _stays_text(known))
-            elif way is not None and X[name].dtype != "str":
-                readers[name] = Reader(partial(_quantities, way), False)
+        for name, column in X.items():
+            way, text = self.ways.get(name), column.dtype == "str"
+            # Not the levels that an earlier step of the model made.
+            known = pd.Index(levels[name] if text and name in levels else [], dtype="str")
+            if len(known) and len(known := known.intersection(column.dropna().unique())):
+                blank = _blank_level(column, known)
+                # A few rows that are all blank come as floats.
+                typed = way is None and blank is None and not column.hasnans and _stays_text(known)
+                readers[name] = Reader(partial(_levels, way, known.tolist(), blank), typed)
+            elif not text and (way is not None or _whole_among_blanks(column)):
+                readers[name] = Reader(partial(_quantities, "." if way is None else way), False)
         return readers
+
+
+def _whole_among_blanks(column: pd.Series) -> bool:
+    """Return whether the column is one of floats only in those files where it has a blank."""
+    return column.dtype.kind == "f" and column.hasnans and not (column % 1 > 0).any()
 
 
 def _blank_level(column: pd.Series, known: pd.Index) -> str | None:

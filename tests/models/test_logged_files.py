@@ -38,6 +38,8 @@ CELLS = {
     "ratio": {"0.5": 0.5, "2": 2, "3": 3, "inf": 6},
     "auto": {"true": 1, "false": 2, "": 7},
     "grade": {"1": 5, "2": 1, "3": 4},
+    "shop": {"north": 1, "south": 2},
+    "rooms": {"1": 1, "2": 2, "": 9},
     "visits": {"1": 1, "2": 2},
 }
 rng = np.random.default_rng(0)
@@ -89,12 +91,12 @@ def test_a_built_in_model_takes_its_file_from_any_reader(uri):
     served = infer_and_parse_data(request, schema).fillna({"ratio": np.inf})
     for table in (raw, read_table("t.csv"), parse_csv_input("t.csv", schema), served):
         np.testing.assert_allclose(model.predict(table.drop(columns="y")), Y, atol=1e-4)
-    assert {spec.name for spec in schema if hasattr(spec.type, "name")} == {"plan", "town", "visits"}
+    assert {spec.name for spec in schema if hasattr(spec.type, "name")} == {"shop", "visits"}
 
 
 def test_one_row_is_read_as_it_was_among_all(uri):
     model = mlflow.pyfunc.load_model(uri)
-    for row in np.flatnonzero((FILE.town != "") & (FILE.plan != "None"))[:12]:
+    for row in range(12):
         alone = pd.read_csv(io.StringIO(FILE[row : row + 1].to_csv(index=False)))
         assert model.predict(alone)[0] == pytest.approx(Y[row], abs=1e-4)
 
