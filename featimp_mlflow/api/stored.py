@@ -6,7 +6,6 @@ from typing import Any
 from featimp_mlflow.api.comparisons import compare_again
 from featimp_mlflow.api.results import Comparison, Elimination, Study
 from featimp_mlflow.api.summarizer import finished, publish_elimination, publish_study
-from featimp_mlflow.errors import InputError
 from featimp_mlflow.tracking import reading, runs
 from featimp_mlflow.tracking.models import LoggedModel, load_logged
 from featimp_mlflow.tracking.store import open_store, quiet_mlflow, visit
@@ -46,12 +45,6 @@ def to_resume(run_id: str, tracking_uri: Any) -> Study | Elimination | tuple[str
     """The result of a finished run; of any other, its role and its config."""
     store = open_store(tracking_uri)
     run = runs.get(store, run_id)
-    if run.data.tags[runs.ROLE] == "sweep":
-        stopped = [each.info.run_id for each in runs.children(store, run) if each.info.status != "FINISHED"]
-        raise InputError(
-            f"the run {run_id} is a sweep. Resume each of its unfinished studies "
-            f"({', '.join(stopped) or 'none'}), then run `featimp summarize {run_id}`."
-        )
     return finished(store, reading.read(store, run)) or (
         run.data.tags[runs.ROLE],
         reading.read_config(store, run),

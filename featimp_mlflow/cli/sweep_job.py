@@ -3,15 +3,11 @@
 import json
 import math
 import os
-import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from pathlib import Path
 
-import psutil
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
@@ -24,6 +20,7 @@ from featimp_mlflow.cli.overrides import key_of
 from featimp_mlflow.cli.schema import Config, TrackingConfig
 from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
 from featimp_mlflow.errors import InputError, StoppedError, one_line
+from featimp_mlflow.execution.processes import end_with
 
 _WITHOUT_PROBABILITIES = ("roc_auc", "accuracy", "r2")
 
@@ -86,7 +83,8 @@ class Jobs:
     def __call__(self, composed: DictConfig) -> float:
         """Run one study, and return its base score."""
         if os.getpid() != self.driver:
-            _end_with(self.driver)
+            # A launcher's worker would outlive a killed driver, and run jobs that a resume also runs.
+            end_with(self.driver)
         hydra = HydraConfig.get()
         # A search's copy of the config holds any credentials, and would outlive a killed sweep.
         Path(hydra.sweep.dir, "multirun.yaml").unlink(missing_ok=True)
@@ -133,20 +131,6 @@ class Jobs:
                 "Set metrics to one that every study has."
             )
         return metric
-
-
-@cache
-def _end_with(driver: int) -> None:
-    """A launcher's worker would outlive a killed driver, and run jobs that a resume also runs."""
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(driver)
-            while process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _changes_the_model(key: str) -> bool:

@@ -11,12 +11,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
 import cloudpickle
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker
 
@@ -50,16 +51,24 @@ def _task(work: Callable[..., Any], *arguments: Any) -> Any:
     return perform_apart(work, *(_load(each) if isinstance(each, _Shared) else each for each in arguments))
 
 
-def _follow(driver: int) -> None:
-    """Leave Ctrl-C to the driver, and end with it even when it is killed outright."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@cache
+def end_with(driver: int) -> None:
+    """End this worker when the driver ends, even if it is killed outright."""
 
     def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(driver)
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _follow(driver: int) -> None:
+    """Leave Ctrl-C to the driver, and end with it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    end_with(driver)
 
 
 @cache

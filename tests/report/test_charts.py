@@ -97,8 +97,8 @@ def test_the_png_shows_what_matplotlib_itself_draws(result):
     ours = imread(BytesIO(png(figure)))
     figure.savefig(own, format="png")
     own.seek(0)
-    # Blurred, because a letter may stand a pixel aside.
-    assert np.abs(gaussian_filter(ours - imread(own), (3, 3, 0))).max() < 0.13
+    # Blurred, because the two libraries space letters differently. A missing line gives 0.14.
+    assert np.abs(gaussian_filter(ours - imread(own), (4, 20, 0))).max() < 0.1
 
 
 def test_a_character_that_no_font_has_is_spelled_out():
