@@ -25,7 +25,7 @@ from featimp_mlflow.tracking.lease import check_free
 from featimp_mlflow.tracking.models import UnsavableModel, discard_models, log_model
 from featimp_mlflow.tracking.packaging import COLUMN_TYPES
 from featimp_mlflow.tracking.reading import Stored
-from featimp_mlflow.tracking.store import find_place, open_store
+from featimp_mlflow.tracking.store import despite_drops, find_place, open_store
 
 _FINGERPRINTS = {
     "data": "the data (the features' names or values)",
@@ -134,6 +134,7 @@ class Ledger:
             name: COLUMN_TYPES.get(dtype.kind, "string") for name, dtype in zip(names, dtypes, strict=True)
         }
 
+    @despite_drops
     def _read(self) -> Stored:
         stored = reading.read(self.store, runs.get(self.store, self.journal.run_id))
         self.journal.discard(stored.debris)
@@ -151,11 +152,12 @@ class Ledger:
         journal, client, X = self.journal, self.store.client, self.plan.problem.X
 
         def log(run_id: str) -> str:
-            if self.tracking.resume:
-                discard_models(client, journal.run.info.experiment_id, run_id)
+            # An attempt that was cut short may have left one.
+            discard_models(client, journal.run.info.experiment_id, run_id)
             if isinstance(outcome, Exception):
                 raise UnsavableModel(one_line(outcome))
-            return log_model(client, run_id, outcome, X if len(keep) == X.shape[1] else take_columns(X, keep))
+            table = X if len(keep) == X.shape[1] else take_columns(X, keep)
+            return log_model(client, run_id, outcome, table, self.plan.request.readers)
 
         def write() -> None:
             run_id = journal.child_ids[key]

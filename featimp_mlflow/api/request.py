@@ -20,6 +20,7 @@ from featimp_mlflow.engines.choice import Engine
 from featimp_mlflow.engines.estimators import check_weights, prepared, responses
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.execution.pools import Compute
+from featimp_mlflow.models.steps import Readers
 
 _LIBRARIES = ("sklearn", "numpy", "scipy", "pandas", "mlflow", "lightgbm", "xgboost")
 
@@ -75,6 +76,8 @@ class Request:
     compute: Compute = field(default_factory=Compute)
     tracking: Tracking | None = None
     progress: bool = False
+    readers: Readers | None = None
+    """Lets a logged model read a file's cells as the study did."""
 
 
 @dataclass(frozen=True)

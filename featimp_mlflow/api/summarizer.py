@@ -15,7 +15,7 @@ from featimp_mlflow.report.markdown import description
 from featimp_mlflow.tracking import reading, runs
 from featimp_mlflow.tracking.reading import Stored
 from featimp_mlflow.tracking.runs import Run
-from featimp_mlflow.tracking.store import Store
+from featimp_mlflow.tracking.store import Store, despite_drops
 
 
 def location(store: Store, run: Run) -> Location:
@@ -62,6 +62,7 @@ def publish_elimination(store: Store, stored: Stored) -> Elimination:
     return found
 
 
+@despite_drops
 def log_files(
     store: Store, run: Run, found: Study | Elimination | Comparison, texts: Mapping[str, str]
 ) -> None:

@@ -98,6 +98,7 @@ def _request(config: Config, source: Source, chosen: Chosen, split: Split, invoc
         compute=Compute(compute.n_jobs, compute.kind == "dask" or bool(compute.address), compute.address),
         tracking=tracking_of(config.tracking, invocation),
         progress=True,
+        readers=source.dataset.rereading,
     )
 
 

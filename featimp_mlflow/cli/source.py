@@ -23,7 +23,6 @@ from featimp_mlflow.engines.restrict import restrict
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models import recipes
 from featimp_mlflow.models.presets import build_preset
-from featimp_mlflow.models.steps import READERS
 
 if TYPE_CHECKING:
     from featimp_mlflow.tracking.models import LoggedModel
@@ -146,6 +145,4 @@ class Source:
             model = restrict(model, everything.iloc[rows], whole.columns.get_indexer(X.columns).tolist())
         if spec.target_transform == "log":
             model = recipes.with_log_target(model)
-        if dataset.rereading:
-            X.attrs[READERS] = dataset.rereading
         return Chosen(labelled(X, dataset.y, dataset.weights, dataset.task != "regression"), model, notes)

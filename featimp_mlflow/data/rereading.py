@@ -6,7 +6,7 @@ The model carries a copy of the functions that it uses, so those raise no error 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,12 @@ from featimp_mlflow.data.spellings import NO_QUANTITY, PANDAS_BLANK, folded, tri
 from featimp_mlflow.models.steps import Reader
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Rereading:
     """How a study read its file."""
 
     ways: Mapping[str, str]
     """The decimal mark or the order of dates, for each column whose cells were more than plain numbers."""
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        # pandas copies a table's attrs for each column that is taken from it.
-        return self
 
     def __call__(self, X: pd.DataFrame, levels: Mapping[str, Sequence[str]]) -> dict[str, Reader]:
         """Return a reader for each column of X that needs one, given the levels that a model learned."""

@@ -3,16 +3,13 @@
 A logged model carries a copy of those that it uses, so they refer to nothing else of ours.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import validate_data
-
-READERS = "featimp_readers"
-"""In the `attrs` of a table read from a file: a function from it and a model's levels to `Reader`s."""
 
 
 class Reader(NamedTuple):
@@ -21,6 +18,10 @@ class Reader(NamedTuple):
     read: Callable[[pd.Series], pd.Series]
     keeps_type: bool
     """Whether those programs give the column the type that the study gave it."""
+
+
+Readers = Callable[[pd.DataFrame, Mapping[str, Sequence[str]]], dict[str, Reader]]
+"""Gives the readers for a table that came from a file, and the levels that a model learned from it."""
 
 
 def as_days(X: pd.DataFrame) -> np.ndarray:

@@ -17,9 +17,9 @@ from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking import rows, runs
 from featimp_mlflow.tracking.lease import Lease, TakenOver
 from featimp_mlflow.tracking.runs import Child
-from featimp_mlflow.tracking.store import Place, Store, reason, refusal
+from featimp_mlflow.tracking.store import Place, Store, despite_drops, reason, refusal
 
-_GRACE_SECONDS, _TRIES = 3, 3
+_GRACE_SECONDS = 3
 _SERVER_THREADS = 4
 """A server's time is mostly waiting, so several children are sent at once."""
 
@@ -62,6 +62,7 @@ class Journal:
         store.client.update_run(run_id, status="RUNNING")
         return cls(store, run, lease)
 
+    @despite_drops
     def describe(self, manifest: Manifest, config: str, schema: Mapping[str, str]) -> Manifest:
         """Write what the run sets out to do, before its first child."""
         manifest = replace(manifest, run_id=self.run_id)
@@ -102,18 +103,12 @@ class Journal:
     def _queue(self, write: Callable[[], Any], after: list[Future[Any]]) -> Future[Any]:
         """This also raises the error of any write that has failed."""
 
-        def held(tries: int = _TRIES) -> Any:
+        @despite_drops
+        def held() -> Any:
             for earlier in after:
                 earlier.result()
             self._lease.confirm(self.run_id)
-            try:
-                return write()
-            except MlflowException as error:
-                # MLflow does not repeat a request that a dying server may have stored. We can:
-                # reading back deletes the half-written child that this leaves.
-                if tries == 1 or "Connection aborted" not in str(error):
-                    raise
-            return held(tries - 1)
+            return write()
 
         while self._pending and self._pending[0].done():
             self._pending.popleft().result()
@@ -144,6 +139,7 @@ class Journal:
         for run_id in run_ids:
             self.store.client.delete_run(run_id)
 
+    @despite_drops
     def end(self, status: str, metrics: Mapping[str, float] | None = None) -> None:
         """End the parent."""
         self._lease.confirm(self.run_id)

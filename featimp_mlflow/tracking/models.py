@@ -21,6 +21,7 @@ from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from featimp_mlflow.core.secrets import redact
 from featimp_mlflow.errors import InputError, one_line
+from featimp_mlflow.models.steps import Readers
 from featimp_mlflow.tracking.packaging import save_model, without_restore_step
 
 _FLAVOURS = ("sklearn", "lightgbm", "xgboost")
@@ -54,18 +55,18 @@ def discard_models(client: MlflowClient, experiment_id: str, run_id: str) -> Non
         client.delete_logged_model(model.model_id)
 
 
-def log_model(client: MlflowClient, run_id: str, fitted: Any, X: Any, *, name: str = "model") -> str:
+def log_model(client: MlflowClient, run_id: str, fitted: Any, X: Any, readers: Readers | None = None) -> str:
     """Log a model that was fitted on X as an output of the run, and return its URI.
 
     MLflow's global state is neither read nor changed, so any thread may call this.
     """
     run = client.get_run(run_id)
-    logged = client.create_logged_model(run.info.experiment_id, name, run_id, params=run.data.params)
+    logged = client.create_logged_model(run.info.experiment_id, "model", run_id, params=run.data.params)
     try:
         with TemporaryDirectory() as folder:
             description = Model(run_id=run_id, model_uuid=logged.model_id, model_id=logged.model_id)
             try:
-                save_model(Path(folder), fitted, X, description)
+                save_model(Path(folder), fitted, X, description, readers)
             except OSError:
                 raise
             except Exception as error:

@@ -20,7 +20,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import featimp_mlflow
 from featimp_mlflow.models.recipes import learned_levels
-from featimp_mlflow.models.steps import READERS, Reader
+from featimp_mlflow.models.steps import Reader, Readers
 
 RESTORE_STEP = "featimp_restore_dtypes"
 """The step in front of a logged model that gives columns the types and spellings which it learned."""
@@ -38,12 +38,11 @@ COLUMN_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "d
 _BY_VALUE = threading.Lock()
 
 
-def save_model(folder: Path, fitted: Any, X: Any, description: Model) -> None:
+def save_model(folder: Path, fitted: Any, X: Any, description: Model, rereading: Readers | None) -> None:
     """Write the sklearn and pyfunc flavours, with a signature and pinned requirements.
 
     `mlflow.sklearn.save_model` would log warnings, and cannot carry our own steps along.
     """
-    rereading = getattr(X, "attrs", {}).get(READERS)
     readers = rereading(X, learned_levels(fitted)) if rereading else {}
     inputs = _input_schema(X, readers)
     description.signature = ModelSignature(inputs, _output_schema(fitted))
@@ -77,9 +76,8 @@ def without_restore_step(model: Any) -> tuple[Any, Callable[[pd.DataFrame], pd.D
     """Return a loaded model as it was fitted, and what respells its table if that came from a file."""
     if not (isinstance(model, Pipeline) and model.steps[0][0] == RESTORE_STEP):
         return model, None
-    return model[1:] if len(model) > 2 else model[1], model[0].transform if model[0].kw_args.get(
-        "readers"
-    ) else None
+    fitted = model[1:] if len(model) > 2 else model[1]
+    return fitted, model[0].transform if model[0].kw_args["readers"] else None
 
 
 def _input_schema(X: Any, readers: dict[str, Reader]) -> Schema:

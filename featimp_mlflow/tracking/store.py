@@ -2,15 +2,17 @@
 
 import logging
 import os
+import re
 import shutil
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import mlflow
 import psutil
@@ -25,7 +27,7 @@ _SQLITE = "sqlite:///"
 _SERVERS = ("http://", "https://")
 _DATABASES = ("postgresql", "mysql", "mssql")
 _KEY = "tracking.uri (tracking_uri in Python)"
-_ANSWER_SECONDS = 5
+_ANSWER_SECONDS, _REPEATS = 5, 2
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 """Without it, the UI opens the experiment on a page about traces."""
 _DRAFT = ".featimp-draft-"
@@ -34,6 +36,8 @@ _LOCATIONS = {
     "logged_models": "artifact_location",
     "experiments": "artifact_location",
 }
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,26 @@ def visit(uri: str | os.PathLike[str] | None) -> Iterator[Store]:
             f"reading or writing stopped ({reason(error)}). "
             "Check the store and the room on the disk, and try again."
         ) from None
+
+
+def despite_drops(work: Callable[P, T]) -> Callable[P, T]:
+    """Do work again when a dying server drops the connection.
+
+    MLflow waits for a server that is down, but gives up on a request that was under way. The work must be
+    safe to repeat: reading back deletes the half-written or second child that this can leave.
+    """
+
+    @wraps(work)
+    def again(*given: P.args, **named: P.kwargs) -> T:
+        for _ in range(_REPEATS):
+            try:
+                return work(*given, **named)
+            except (MlflowException, OSError) as error:
+                if not re.search("Connection (aborted|broken)", str(error)):
+                    raise
+        return work(*given, **named)
+
+    return again
 
 
 def reason(error: BaseException) -> str:

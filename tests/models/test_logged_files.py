@@ -75,8 +75,10 @@ def source(uri=None):
 
 
 def log_built_in(client, run_id):
-    chosen = source().choose()
-    return log_model(client, run_id, chosen.model.fit(chosen.data.X, chosen.data.y), chosen.data.X)
+    built_in = source()
+    chosen = built_in.choose()
+    X, y = chosen.data.X, chosen.data.y
+    return log_model(client, run_id, chosen.model.fit(X, y), X, built_in.dataset.rereading)
 
 
 @pytest.fixture
@@ -92,6 +94,14 @@ def test_a_built_in_model_takes_its_file_from_any_reader(uri):
     for table in (raw, read_table("t.csv"), parse_csv_input("t.csv", schema), served):
         np.testing.assert_allclose(model.predict(table.drop(columns="y")), Y, atol=1e-4)
     assert {spec.name for spec in schema if hasattr(spec.type, "name")} == {"shop", "visits"}
+
+
+def test_the_model_that_the_command_logs_takes_the_raw_file(client, run_id, featimp):
+    words = ["data.path=t.csv", "data.target=y", "data.categorical=[grade]", "model.params.alpha=1e-9"]
+    assert featimp(*words, "tracking.experiment=command").returncode == 0
+    [logged] = client.search_logged_models([client.get_experiment_by_name("command").experiment_id])
+    predicted = mlflow.pyfunc.load_model(logged.model_uri).predict(pd.read_csv("t.csv").drop(columns="y"))
+    np.testing.assert_allclose(predicted, Y, atol=1e-4)
 
 
 def test_one_row_is_read_as_it_was_among_all(uri):

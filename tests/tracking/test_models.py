@@ -84,7 +84,8 @@ def test_preset_predicts_the_same_through_pyfunc(client, run_id, pyfunc, name, t
 def test_models_load_where_this_package_cannot_be_imported(client, run_id):
     booster, table = fitted_preset("xgboost", "multiclass")
     scaled = make_pipeline(SampleSDScaler(), FunctionTransformer(lambda x: x**2), Ridge()).fit(X, Y)
-    uri = log_model(client, run_id, booster, table, name="booster")
+    other = client.create_run(client.get_run(run_id).info.experiment_id).info.run_id
+    uri = log_model(client, other, booster, table)
     log_model(client, run_id, scaled, X)
     cases = [(uri, table, booster.predict(table)), (f"runs:/{run_id}/model", X, scaled.predict(X))]
     pd.to_pickle(cases, "cases.pkl")

@@ -161,6 +161,28 @@ def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monke
 
 
 @pytest.mark.xdist_group("server")
+@pytest.mark.parametrize("call", ["log_inputs", "search_runs", "finalize_logged_model", "set_terminated"])
+def test_an_answer_cut_short_loses_and_doubles_nothing(served, monkeypatch, call):
+    real, cut = getattr(MlflowClient, call), set()
+
+    def cut_short(client, about, *given, **named):
+        answer = real(client, about, *given, **named)
+        once = call != "set_terminated" or client.get_run(about).info.run_name
+        if once not in cut:
+            cut.add(once)
+            raise MlflowException("('Connection broken: IncompleteRead(0 bytes read, 2 more expected)')")
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MlflowClient, call, cut_short)
+        found = study(Ridge(), table(2), models="base")
+    assert cut
+    assert [run.info.status for run in children(served, found.run_id).values()] == ["FINISHED"] * 3
+    assert served.get_run(found.run_id).info.status == "FINISHED"
+    assert len(served.search_logged_models([found.location.experiment_id])) == 1
+
+
+@pytest.mark.xdist_group("server")
 def test_children_go_to_a_server_side_by_side_and_a_model_waits_for_its_run(served, monkeypatch):
     overtaken, write = threading.Event(), journal.write_child
 
