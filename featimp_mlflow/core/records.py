@@ -165,6 +165,8 @@ class OddsTerm:
     vif: float | None
     note: str = ""
     """Why the term is unstable or inestimable, in a few words; empty when it is sound."""
+    two_values: tuple[float, ...] = ()
+    """The lower and the higher value of a numeric column that has just two."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,14 @@ class Column:
         )
         return np.array([np.where(blank, mean, self.values), blank])
 
+    def two_values(self) -> tuple[float, ...]:
+        """Return the lower and the higher of a numeric column's values, if it has just two."""
+        if self.levels or self.in_days:
+            return ()
+        low, high = np.fmin.reduce(self.values), np.fmax.reduce(self.values)
+        between = ((self.values > low) & (self.values < high)).any()
+        return (float(low), float(high)) if low < high and not between else ()
+
     def blanks(self) -> np.ndarray:
         """Return which rows are blank."""
         return (np.array(self.levels) == MISSING)[self.values] if self.levels else np.isnan(self.values)

@@ -26,7 +26,8 @@ def odds_table(record: OddsRecord) -> pd.DataFrame:
     # Rounded, so that effects which differ only by arithmetic keep their column order.
     order = np.lexsort((np.where(ranked, -np.abs(per_sd).round(10), 0), ~ranked, intercept))
     capped = (np.abs([coef, numbers("low"), numbers("high"), per_sd]) > _LARGEST).any(axis=0)
-    readable = ranked & (sd < 0.5) & (np.abs(per_sd) <= _LARGEST) & texts("level").isna().to_numpy()
+    graded = np.array([term.level is None and not term.two_values for term in record.terms], dtype=bool)
+    readable = ranked & (sd < 0.5) & (np.abs(per_sd) <= _LARGEST) & graded
     caps = np.where(capped, np.where(readable, f"{_CAPPED}: read it per SD", _CAPPED), "")
     notes = ["; ".join(filter(None, (term.note, cap))) for term, cap in zip(record.terms, caps, strict=True)]
     table = pd.DataFrame(

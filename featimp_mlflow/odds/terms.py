@@ -21,7 +21,7 @@ def odds_terms(
     `estimates[outcome, term]` holds the coefficient, its error, its interval and its p-value, with
     NaN for what is not available. `separated[outcome, term]` says whether the term parts the classes.
     """
-    terms = []
+    terms, pairs = [], {column.name: column.two_values() for column in inputs.columns}
     for outcome, label in enumerate(inputs.classes[1:]):
         for term, (feature, level, reference) in enumerate(design.names):
             coef, se, low, high, p_value = map(_number, estimates[outcome, term])
@@ -30,11 +30,9 @@ def odds_terms(
             else:
                 note = "; ".join(_doubts(design, term, outcome + 1, separated[outcome, term]))
             sd, vif = _number(design.sd[term]) if term else None, _number(design.vif[term])
-            terms.append(
-                OddsTerm(
-                    feature, level, reference, label_text(label), coef, se, low, high, p_value, sd, vif, note
-                )
-            )
+            pair = pairs[feature] if term and level is None else ()
+            numbers = coef, se, low, high, p_value, sd, vif
+            terms.append(OddsTerm(feature, level, reference, label_text(label), *numbers, note, pair))
     return tuple(terms)
 
 

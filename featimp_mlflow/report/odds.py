@@ -17,7 +17,7 @@ _SIZEABLE = math.log(1.25)
 
 
 class Effect(NamedTuple):
-    """A term with its log odds ratio: per SD for a number, against the reference for a level."""
+    """A term with its log odds ratio: per SD for a number, or for one level or value against another."""
 
     term: OddsTerm
     rank: int | None
@@ -29,7 +29,14 @@ class Effect(NamedTuple):
         return term.feature if term.level is None else f"{term.feature} = {term.level}"
 
     @property
+    def pair(self) -> list[str]:
+        """The higher and the lower value of a number that has just two."""
+        return [f"{value:.{15 if value % 1 == 0 else 7}g}" for value in reversed(self.term.two_values)]
+
+    @property
     def unit(self) -> str:
+        if self.pair:
+            return " against ".join(self.pair)
         if self.term.level is None:
             return f"per SD ({short(self.term.sd)})" if self.term.sd else "per SD"
         return f"vs {'the rest' if self.term.reference is None else self.term.reference}"
@@ -56,8 +63,7 @@ def effects(result: StudyResult) -> list[Effect]:
     for term in result.odds.terms:
         rank = ranks.get((term.feature, term.level or "", term.outcome))
         if term.feature != "(intercept)" or rank is not None:
-            step = _or_nan(term.sd) if term.level is None else 1.0
-            ends = (_or_nan(end) * step for end in (term.coef, term.low, term.high))
+            ends = (_or_nan(end) * _step(term) for end in (term.coef, term.low, term.high))
             found.append(Effect(term, rank, Point(*ends)))
     return sorted(found, key=lambda effect: effect.rank or math.inf)
 
@@ -82,7 +88,9 @@ def reading(result: StudyResult) -> str:
     if top is None:
         return f"No odds ratio against {quoted(result.odds.reference_class)} is stable enough to quote."
     term, point = top.term, top.point
-    if term.level is None:
+    if top.pair:
+        change = f"{quoted(term.feature)} being {' rather than '.join(top.pair)}"
+    elif term.level is None:
         change = f"each rise of one standard deviation ({short(_or_nan(term.sd))}) in {quoted(term.feature)}"
     else:
         other = "" if term.reference is None else f" rather than {quoted(term.reference)}"
@@ -187,7 +195,8 @@ def disagreements(result: StudyResult) -> list[Row]:
                 reason = "Its effect may bend or depend on other features, which one odds ratio cannot show."
         elif row.verdict != "important" and clear:
             level = clear[0].term.level
-            odds = f"{ratio(clear[0].point.value)} {'per SD' if level is None else 'for ' + quoted(level)}"
+            unit = "per SD" if level is None else f"for {quoted(level)}"
+            odds = f"{ratio(clear[0].point.value)} {f'for {clear[0].unit}' if clear[0].pair else unit}"
             if row.verdict == "harmful":
                 reason = "The model overfits it, though the association is real."
             elif row.feature in clustered and row.verdict != "negligible":
@@ -215,6 +224,13 @@ def disagreement(result: StudyResult) -> list[str]:
         f"Ablation and odds ratios disagree on {among}{quoted(rows[0].name)} "
         f"({verdict}; odds ratio: {odds}). Likely reason: {reason[0].lower()}{reason[1:]}"
     ]
+
+
+def _step(term: OddsTerm) -> float:
+    """Return the change in a term that its odds ratio is shown for."""
+    if term.two_values:
+        return term.two_values[1] - term.two_values[0]
+    return _or_nan(term.sd) if term.level is None else 1.0
 
 
 def _contest(result: StudyResult, outcome: str | None) -> str:
