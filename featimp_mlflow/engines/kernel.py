@@ -26,6 +26,7 @@ _MAX_CELLS = 10_000_000
 _MAX_KEPT = 4_000_000
 _MAX_CLASSES = 50
 _MIN_SCREENED = 200
+_SHARE_A_CLASS = 1 / 8
 _NEAR = 0.1
 """Rows within this distance of the margin may become support vectors when a column goes."""
 
@@ -91,7 +92,7 @@ class KernelSolver:
     def _fit_base(self) -> _Base:
         train, every = np.arange(len(self.y)), np.arange(self.X.shape[1])
         kernel = self._kernel(every)
-        machine = self._fit(kernel.matrix(train, train), train)
+        machine = self._fit(kernel.square(train), train)
         values = machine.decide(kernel, train, np.arange(len(self.X)))
         near = np.flatnonzero((self._slack(values, train).min(axis=1) < _NEAR) | machine.dual.any(axis=1))
         closeness: tuple[np.ndarray, ...] = ()
@@ -107,18 +108,16 @@ class KernelSolver:
             return self.base.decisions
         kernel = cache(lambda: self._kernel(keep))
         rows, patience = self.base.near, self.base.patience
+        dropped, gamma = self.X[:, drop], self._gamma(keep)
         # A solution on some rows is the solution on all, if the others lie outside its margin.
         while self._screens(rows):
             rest = self._besides(rows)
-            # Subtracting columns that make up nearly all of a distance would leave only rounding.
-            subtracts = self.variances[keep].sum() > 1e-3 * self.variances.sum()
-            if rows is self.base.near and self.base.closeness and subtracts:
+            if rows is self.base.near and self.base.closeness and self._rounding_is_small(dropped, gamma):
                 within, across = self.base.closeness
-                dropped, gamma = self.X[:, drop], self._gamma(keep)
                 machine = self._fit(svm.rbf_without(within, dropped, gamma, rows, rows), rows, patience)
                 values = machine.decisions(svm.rbf_without(across, dropped, gamma, rows, rest))
             else:
-                machine = self._fit(kernel().matrix(rows, rows), rows, patience)
+                machine = self._fit(kernel().square(rows), rows, patience)
                 values = machine.decide(kernel(), rows, rest)
             others = rest[rest < len(self.y)]
             slack, decisions = self._slack(values, others), values[len(others) :]
@@ -134,9 +133,17 @@ class KernelSolver:
             return decisions
         return self._exact(kernel(), np.arange(len(self.y)))
 
+    def _rounding_is_small(self, dropped: np.ndarray, gamma: float) -> bool:
+        """Say whether subtracting these columns in single precision moves a decision far less than `tol`."""
+        of_kernel = np.finfo(np.float32).eps * (1 + 4 * gamma * np.vecdot(dropped, dropped).max())
+        weight = self.estimator.C * np.linalg.norm(self.costs[self.base.near])
+        return bool(of_kernel * weight < self.estimator.tol / 10)
+
     def _screens(self, rows: np.ndarray) -> bool:
         """Say whether solving on these rows first should save time."""
-        return len(self.y) > _MIN_SCREENED and 0 < len(rows) < 0.8 * len(self.y)
+        # A close call is solved again on all the rows of its pair, which with few classes is most rows.
+        share = min(0.8, max(self.classes, 2) * _SHARE_A_CLASS)
+        return len(self.y) > _MIN_SCREENED and 0 < len(rows) < share * len(self.y)
 
     def _besides(self, rows: np.ndarray) -> np.ndarray:
         return np.delete(np.arange(len(self.X)), rows)
@@ -159,7 +166,7 @@ class KernelSolver:
     def _exact(self, kernel: svm.Kernel, rows: np.ndarray) -> np.ndarray:
         """Return the test decisions of a fit on these rows, which takes the same steps as a refit."""
         test = np.arange(len(self.y), len(self.X))
-        return self._fit(kernel.matrix(rows, rows), rows).decide(kernel, rows, test)
+        return self._fit(kernel.square(rows), rows).decide(kernel, rows, test)
 
     def _slack(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return how far outside each pair's margin these rows lie; `values` starts with theirs."""

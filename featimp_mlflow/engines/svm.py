@@ -1,5 +1,6 @@
 """Support vector machines on chosen rows, with the kernel built by matrix products."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -29,24 +30,30 @@ class Kernel:
 
     def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the kernel between two sets of rows."""
-        left, right = self.left[rows], self.right[columns].T
-        matrix = np.empty((len(rows), len(columns)))
-        for chunk in row_chunks(len(rows), len(columns), least=192):
-            part = np.matmul(left[chunk], right, out=matrix[chunk])
-            if self.estimator.kernel == "rbf":
-                np.exp(part, out=part)
-            elif self.estimator.kernel == "poly":
-                factor = part.copy()  # NumPy's power is many times slower than repeated products.
-                part.fill(1)
-                for _ in range(self.estimator.degree):
-                    part *= factor
+        return self._of(self.left[rows] @ self.right[columns].T)
+
+    def square(self, rows: np.ndarray) -> np.ndarray:
+        """Return the kernel among these rows, working out only one triangle."""
+        left, right, matrix = self.left[rows], self.right[rows].T, np.empty((len(rows), len(rows)))
+        for chunk in row_chunks(len(rows), len(rows), least=32):
+            part = self._of(left[chunk] @ right[:, : chunk.stop])
+            matrix[: chunk.stop, chunk] = part.T
+            matrix[chunk, : chunk.stop] = part
         return matrix
+
+    def _of(self, products: np.ndarray) -> np.ndarray:
+        if self.estimator.kernel == "rbf":
+            return np.exp(products, out=products)
+        if self.estimator.kernel == "linear":
+            return products
+        # NumPy's power is many times slower than repeated products.
+        return math.prod([products] * self.estimator.degree, start=np.ones_like(products))
 
 
 def closeness(X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return minus the squared distances between two sets of rows."""
+    """Return minus the squared distances between two sets of rows, in single precision."""
     left, right = _distance_factors(X, 1.0)
-    return left[rows] @ right[columns].T
+    return (left[rows] @ right[columns].T).astype(np.float32)
 
 
 def rbf_without(
@@ -54,12 +61,12 @@ def rbf_without(
 ) -> np.ndarray:
     """Return the RBF kernel less some features, given their values and the `closeness` on all."""
     left, right = _distance_factors(dropped, 1.0)
-    left, right = left[rows], right[columns].T
+    left, right = left[rows].astype(known.dtype), right[columns].T.astype(known.dtype)
     matrix = np.empty_like(known)
     for chunk in row_chunks(len(rows), len(columns), least=16):
         part = np.matmul(left[chunk], right, out=matrix[chunk])
         part -= known[chunk]
-        part *= -gamma
+        part *= -float(gamma)
         np.exp(part, out=part)
     return matrix
 
@@ -82,7 +89,7 @@ class Machine:
         """Turn a (fitted row, new row) kernel into (new row, pair) values, positive for the first class."""
         values = np.tile(self.intercept[:, None], matrix.shape[1])
         for rows, pairs in self.groups:
-            values[pairs] += self.dual[rows].T @ matrix[rows]
+            values[pairs] += self.dual[rows].T.astype(matrix.dtype) @ matrix[rows]
         return values.T
 
     def decide(self, kernel: Kernel, fitted: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -101,7 +108,7 @@ def fit(estimator: Any, matrix: np.ndarray, y: np.ndarray, costs: np.ndarray, ma
     regression = y.dtype.kind == "f"
     _libsvm.set_verbosity_wrap(0)
     support, _, _, packed, intercept, *_, steps = _libsvm.fit(
-        matrix,
+        matrix.astype(float, copy=False),
         y.astype(float),
         svm_type=_EPSILON_SVR if regression else _C_SVC,
         kernel="precomputed",

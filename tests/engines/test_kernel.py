@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC, SVR, NuSVC
 
-from featimp_mlflow.engines import kernel
+from featimp_mlflow.engines import kernel, svm
 from featimp_mlflow.engines.acceptance import checked_solver
 from featimp_mlflow.engines.interface import Design
 
@@ -53,17 +53,33 @@ def test_svr_matches_refits(seed, quirks, gamma):
     ],
     ids=str,
 )
-def test_solving_on_the_rows_near_the_margin_matches_refits(estimator, classes):
+def test_solving_on_the_rows_near_the_margin_matches_refits(estimator, classes, monkeypatch):
+    monkeypatch.setattr(kernel, "_SHARE_A_CLASS", 1)
     design = make_design(0, {"strong", "weights"}, classes, rows=600)
     solver = check(estimator.set_params(tol=TOL), design)
     assert solver._screens(solver.base.near)
 
 
-def test_a_solve_that_stalls_on_the_near_rows_is_done_on_all():
+@pytest.mark.parametrize(("C", "scale", "single"), [(1, 1, True), (1e4, 1, False), (1, 1e4, False)])
+def test_single_precision_is_used_only_where_it_stays_within_the_tolerance(C, scale, single, monkeypatch):
+    monkeypatch.setattr(kernel, "_SHARE_A_CLASS", 1)
+    design, scales = make_design(0, {"strong"}, 3, rows=600), np.where(np.arange(9) == 1, scale, 1)
+    design = replace(design, X_train=design.X_train * scales, X_test=design.X_test * scales)
+    estimator, drops, used = SVC(C=C, gamma=0.05), [np.array([1])], []
+    real = svm.rbf_without
+    monkeypatch.setattr(svm, "rbf_without", lambda *given: used.append(1) or real(*given))
+    found = answers(kernel.solver(estimator, design), drops, "decision_function")
+    assert bool(used) == single
+    assert_allclose(found, refits(estimator, design, drops, "decision_function"), atol=2e-3)
+
+
+def test_a_solve_that_stalls_on_the_near_rows_is_done_on_all(monkeypatch):
+    monkeypatch.setattr(kernel, "_SHARE_A_CLASS", 1)
     check(SVC(kernel="linear", C=0.2, tol=1e-6), make_design(0, {"strong", "weights"}, 3, rows=600))
 
 
-def test_removing_a_column_that_dwarfs_the_rest_matches_a_refit():
+def test_removing_a_column_that_dwarfs_the_rest_matches_a_refit(monkeypatch):
+    monkeypatch.setattr(kernel, "_SHARE_A_CLASS", 1)
     design = make_design(0, {"strong"}, 2, rows=600)
     scales = np.where(np.arange(9) == 4, 1e9, 1)
     check(SVC(tol=TOL), replace(design, X_train=design.X_train * scales, X_test=design.X_test * scales))
