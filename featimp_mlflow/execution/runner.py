@@ -210,7 +210,9 @@ class Runner:
         # Folds at hand: just enough to repay a task's round trip. Otherwise: about a minute of work.
         seconds = 0.05 if self._job.keeps_folds else 60 * self._compute.workers / len(problem.folds)
         step = 1 if self.engine.threads and self._job.keeps_folds else int(seconds / max(self._seconds, 1e-4))
-        step = max(1, min(step, math.ceil(len(batches) * len(problem.folds) / self._pool.window)))
+        # Each of a shortcut's tasks may solve its fold again, so there are no more of them than workers need.
+        tasks = self._compute.workers if self.engine.threads and not self._cluster else self._pool.window
+        step = max(1, min(step, math.ceil(len(batches) * len(problem.folds) / tasks)))
         return (batches[start : start + step] for start in range(0, len(batches), step))
 
 
