@@ -11,7 +11,7 @@ if __name__ == "__main__":
     tables = []
 
     def study():
-        model = GradientBoostingClassifier(n_estimators=60, subsample=0.9)
+        model = GradientBoostingClassifier(n_estimators=120, subsample=0.9)
         tables.append(ablate(model, X, y, track=False, n_jobs=CORES, progress=False).importance)
 
     local = seconds(study)
