@@ -138,7 +138,7 @@ def _from_text(
 
     key, readings = "decimal", dict[str, np.ndarray]()
     if present[:64].str.contains(numbers.DIGIT).any():
-        readings = _as_numbers(present, name, verbatim, notes)
+        readings = _as_numbers(present, len(column) - column.null_count, name, verbatim, notes)
         if not readings and not verbatim and dates.is_date(present[:64]).all():
             key, readings = "date_order", dates.read_dates(present) if dates.is_date(present).all() else {}
     if not readings:
@@ -170,9 +170,11 @@ def _as_pandas_reads(column: pa.ChunkedArray) -> Any:
     return truth.to_numpy() if 0 < truth.count() == texts.count() else texts.array
 
 
-def _as_numbers(texts: pd.Series, name: str, verbatim: bool, notes: list[str]) -> dict[str, np.ndarray]:
+def _as_numbers(
+    texts: pd.Series, rows: int, name: str, verbatim: bool, notes: list[str]
+) -> dict[str, np.ndarray]:
     """Return the texts' values under each decimal mark that makes numbers of them all."""
-    measures = len(texts) > numbers.MEASURED and not verbatim
+    measures = numbers.are_measures(len(texts), rows) and not verbatim
     if not numbers.is_number(numbers.bare_numbers(texts[:8], measures)).all():
         return {}
     bare = numbers.bare_numbers(texts, measures)

@@ -13,8 +13,6 @@ _MEASURE = (
     "[kmµ]?g|[kcm]?m|[mcd]?[lL]|k?Wh?|[KMGT]B|[mk]?m[²³]|km/h|kmpl|mph|mpg|rpm|b?hp|cc|CC|kcal|°[CF]?|mmHg"
     "|(?:lb|oz|ft|mile|sqft|sec|min|hour|day|week|month|year|yr)s?"
 )
-MEASURED = 10
-"""With no more different texts than this, those such as "36 months" are levels."""
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _CODE = r"^0[0-9]+$|^0[xX][0-9a-fA-F]+$|^[0-9]{19,}$"
 """Digits that a number would not keep: 007, or a key too long for 64 bits."""
@@ -73,6 +71,11 @@ def _any_code(column: pa.ChunkedArray) -> bool:
     zero = pc.and_(pc.starts_with(column, "0"), pc.greater(lengths, 1))
     suspects = column.filter(pc.or_(zero, pc.greater(lengths, 18)))
     return bool(pc.any(pc.match_substring_regex(suspects, _CODE)).as_py())
+
+
+def are_measures(distinct: int, rows: int) -> bool:
+    """Return whether texts such as "36 months" vary too much to be levels."""
+    return distinct > 10 or (distinct >= 5 and 2 * distinct > rows)
 
 
 def bare_numbers(texts: pd.Series, measures: bool = False) -> pd.Series:

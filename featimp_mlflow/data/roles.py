@@ -1,6 +1,5 @@
 """Which columns are features: the user's choice, less ids, row counters and free text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,18 +8,11 @@ import pandas as pd
 
 from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.names import match_names, plain_name
+from featimp_mlflow.data.headings import ID, MEASURE, SERIAL, words
 from featimp_mlflow.data.limits import check_encoded_size, check_width
 from featimp_mlflow.data.spec import DataSpec
 from featimp_mlflow.data.strays import stray_cell
 from featimp_mlflow.errors import InputError
-
-# These match a name's words, in lower case with spaces between.
-_ID = re.compile(
-    r"^id\b|\b(id|uu?id|guid|identifier)$"
-    r"|^(customer|cust|client|user|patient|account|order|member|employee|record|row|sample|subject)id$"
-)
-_SERIAL = re.compile(r"\b(no|nr|number|key|code|ssn|phone)$|^(index|idx|row|rownames|unnamed \d+|)$")
-_MEASURE = re.compile(r"\b(year|yr|month|week|day|date|hour|time|period|age|dose|jahr)s?\b")
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ def plan_features(X: pd.DataFrame, spec: DataSpec, train: np.ndarray | slice = s
         column, counts = whole.iloc[train], None
         if whole.dtype == "str" or name in categorical:
             counts = whole.value_counts()
-        stray = None if counts is None or name in categorical else stray_cell(counts)
+        stray = None if counts is None or name in categorical else stray_cell(counts, name)
         distinct = len(counts) if counts is not None and len(column) == len(whole) else None
         if name not in vouched and (reason := _why_not(column, distinct, stray is not None)):
             notes.append(f"Set aside {name!r}: {reason}. List it in data.include to bring it back.")
@@ -96,19 +88,20 @@ def _why_not(column: pd.Series, distinct: int | None, has_stray: bool) -> str | 
     text = column.dtype == "str"
     if not (text or _whole(column)) or len(values := column.dropna()) < 5:
         return None
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)))).lower()
-    if not text and not _MEASURE.search(words) and len(values) == len(column) and _counts_rows(values):
+    name = words(column.name)
+    if not text and not MEASURE.search(name) and len(values) == len(column) and _counts_rows(values):
         return "it counts the rows"
-    if not (text or _ID.search(words) or _SERIAL.search(words)):
+    if not (text or ID.search(name) or SERIAL.search(name)):
         return None
     rows, distinct = len(column), distinct or values.nunique()
     counted = f"{distinct:,} different values in {rows:,} rows"
-    if _ID.search(words) and (distinct == rows or distinct > min(max(20, rows / 5), 1000)):
+    if ID.search(name) and (distinct == rows or distinct > min(max(20, rows / 5), 1000)):
         hint = "" if distinct > 0.9 * rows else " (split=group keeps each one's rows together)"
         return f"an id, with {counted}{hint}"
+    if SERIAL.search(name) and not MEASURE.search(name) and distinct > max(20, 0.95 * rows):
+        return f"an id, with {counted}"
     if not text:
-        serial = _SERIAL.search(words) and not _MEASURE.search(words) and distinct > max(20, 0.95 * rows)
-        return f"an id, with {counted}" if serial else None
+        return None
     varied = distinct > 30 and 2 * distinct > len(values)
     if varied and values[:1000].str.count(r"\s+").mean() >= 4:
         return f"free text, with {counted}"

@@ -11,6 +11,7 @@ NO_ANSWER = (
     r"|refused|declined|withheld|unavailable|don['’]?t know|prefer not to (?:say|answer)"
     r"|no (?:answer|data|response|value)"
     r"|not (?:answered|applicable|available|done|given|known|measured|recorded|reported|specified|stated)"
+    r"|not (?:assessed|disclosed|provided|rated|tested)"
     r"|n[./]?[bdr]\.?|k\. ?a\.|keine angabe|unbekannt|inconnu|desconocido)"
 )
 """Words that say only why there is no value, which "unlimited" and "trace" do not."""

@@ -102,7 +102,7 @@ def _check_text(target: pd.Series, spec: DataSpec) -> None:
             f"the target {target.name!r} holds {cell[:60]!r}, and regression needs a number in every row. "
             "Correct or empty such cells, or set data.task=classification and use a classifier."
         )
-    if stray := stray_cell(target.value_counts()):
+    if stray := stray_cell(target.value_counts(), target.name):
         raise InputError(
             f"the target {target.name!r} holds {stray[0]}, but also {stray[1][:60]!r}. Correct or empty "
             "such cells, or set data.task=classification if each value is a class."

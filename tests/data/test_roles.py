@@ -84,6 +84,9 @@ DAYS = pd.date_range("2024-01-01", periods=60)
         (["1", "2", "NA"] * 20 + ["2x", "l"], "numbers", "2x"),
         (["0", "1"] * 500 + ["O"] * 3, "numbers", "O"),
         (["1.5", "2.5", "3.5", "4.5", "about 5"], "numbers", "about 5"),
+        (["1", "2", "3"] * 20 + ["2-3"], "numbers", "2-3"),
+        ([*map(str, range(60, 75)), "90+"], "numbers", r"90\+"),
+        ([*map(str, range(50_000, 50_040)), "51000X"], "numbers", "51000X"),
         (["1.5", "2.5"] * 20 + ["1,5"], "numbers", "1,5"),
         ([*map(str, range(30))] + ["unlimited"] * 70, "numbers", "unlimited"),
         ([f"{n} kg" for n in range(100)] + ["500 g"], "numbers in kg", "500 g"),
@@ -113,6 +116,50 @@ def test_a_stray_cell_is_refused_even_in_the_test_rows(cells, kind, stray):
 )
 def test_levels_that_resemble_numbers_or_dates_are_no_strays(levels):
     assert plan(pd.DataFrame({"a": levels * 20})).columns == ("a",)
+
+
+def numerals(start, stop):
+    return [*map(str, range(start, stop))]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *(("a", numerals(0, 5) * 4 + [level]) for level in ("5+", "5 or more", ">4", "5-9", "3a", "XL")),
+        ("a", numerals(4, 7) * 400 + ["rotary"] * 10),
+        ("a", [f"{n} years" for n in range(2, 15)] * 4 + ["15+ years"]),
+        ("a", (numerals(21_000, 21_050) + [f"2100{n}B" for n in range(4)]) * 3),
+        ("a", [f"{year}-{year - 1999:02}" for year in range(2000, 2012)] * 2 + ["2012-13"]),
+        ("grade", numerals(1, 9) * 2 + ["K"]),
+        ("ZipCode", numerals(10_000, 10_040) * 3 + ["10001-2044"]),
+        ("house_number", numerals(1, 40) * 3 + ["12b"]),
+        ("chromosome", [*numerals(1, 23), "X", "Y"] * 3),
+        ("diag_1", [*numerals(390, 420), "250.1", "V57"] * 3),
+        ("app version", ["1.0", "1.1", "2.0"] * 9 + ["2.0.1"]),
+    ],
+)
+def test_codes_and_rare_levels_among_numbers_are_a_category(name, cells):
+    assert plan(pd.DataFrame({name: cells})).columns == (name,)
+
+
+@pytest.mark.parametrize("name", ["Ticket", "phone", "sku", "claim_no", "customer_id"])
+def test_an_id_with_a_few_letters_is_set_aside(name):
+    table = pd.DataFrame({name: [*numerals(17_000, 17_040), "PC 17599"], "x": 1})
+    assert plan(table).columns == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("ticket", [f"{n}.50" for n in range(30)]),
+        ("ticket_price", numerals(0, 30)),
+        ("diagnosis", ["0", "1"] * 9),
+        ("grade", numerals(1, 6) * 4),
+    ],
+)
+def test_a_name_excuses_no_typo_in_a_quantity(name, cells):
+    with pytest.raises(InputError, match="but also 'O'"):
+        plan(pd.DataFrame({name: [*cells, "O"]}))
 
 
 def test_an_exact_name_wins_over_a_glob():
