@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featimp_mlflow.core.names import some_names
-from featimp_mlflow.data import dates, numbers
+from featimp_mlflow.data import dates, headings, numbers
 from featimp_mlflow.data.layout import Cells
 from featimp_mlflow.data.options import MARKS, ReadOptions, setting
 from featimp_mlflow.data.spellings import (
@@ -27,6 +27,8 @@ from featimp_mlflow.data.spellings import (
     without_blanks,
 )
 from featimp_mlflow.errors import InputError
+
+_WORDS = re.compile("[A-Za-z]+(?:[ _-][A-Za-z]+)*")
 
 
 @dataclass
@@ -59,6 +61,10 @@ def type_columns(
             values = column.to_pandas() if name in verbatim else _stored(column)
         elif name in text:
             values = _as_pandas_reads(column)
+        elif name not in verbatim and _has_dotted_codes(column, name):
+            notes.append(f"Kept {name!r} as text, since as numbers codes such as 1.1 and 1.10 would be one.")
+            spelled = column.unique().drop_null()
+            values = _labels(column, spelled, trimmed(_texts(spelled)), name, notes)
         elif (values := _plain(column, point, shown["decimal"])) is None:
             values = _from_text(column, name, name in verbatim, shown, notes)
         return values, notes
@@ -104,6 +110,14 @@ def _stored(column: pa.ChunkedArray) -> Any:
     return pd.array([None if cell is None else str(cell) for cell in column.to_pylist()], dtype="str")
 
 
+def _has_dotted_codes(column: pa.ChunkedArray, name: str) -> bool:
+    """Return whether a column named like a version has two that differ only in their last zeros."""
+    if not headings.CODE.search(headings.words(name)):
+        return False
+    texts = _texts(column.unique().drop_null())
+    return bool(texts[texts.str.fullmatch(r"[0-9]+\.[0-9]+")].str.rstrip("0").duplicated().any())
+
+
 def _plain(column: pa.ChunkedArray, point: bool, marks: set[str]) -> np.ndarray | _Readings | None:
     """Return a column of clean numbers at full speed, unless its mark may stand for thousands."""
     comma = numbers.shows_mark(column, ",") and not numbers.shows_mark(column, ".")
@@ -127,6 +141,8 @@ def _from_text(
 ) -> Any:
     """Return a text column's values, and add to `shown` the conventions that it gives away."""
     spelled = column.unique().drop_null()
+    if not verbatim and len(spelled) <= 256 and _are_clean_words(spelled.to_pylist()):
+        return _texts(column).array
     texts = trimmed(_texts(spelled))
     absent = texts.str.fullmatch(NO_QUANTITY)
     present = texts[~absent]
@@ -161,6 +177,13 @@ def _from_text(
     if not others:
         shown[key].update(way for way in readings if way)
     return _Readings(key, columns, present.iloc[differ.argmax()] if differ.any() else None)
+
+
+def _are_clean_words(texts: list[str]) -> bool:
+    """Return whether these levels need no tidying, which takes pandas milliseconds to find out."""
+    keys = {text.lower() for text in texts if _WORDS.fullmatch(text)}
+    typed = all(key in ("true", "false") or re.fullmatch(NO_VALUE, key) for key in keys)
+    return len(keys) == len(texts) and not typed
 
 
 def _as_pandas_reads(column: pa.ChunkedArray) -> Any:

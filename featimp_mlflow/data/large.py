@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from featimp_mlflow.core.names import plain_name
 from featimp_mlflow.data.delimited import read_head
+from featimp_mlflow.data.headings import CODE, words
 from featimp_mlflow.data.layout import Cells, name_columns
 from featimp_mlflow.data.numbers import has_odd_blanks, plain_numbers, shows_mark
 from featimp_mlflow.data.options import ReadOptions
 
 LARGE = 1 << 22
-_BLOCK = 1 << 19
+_BLOCK = 1 << 18
 
 
 def read_clean(file: Path, options: ReadOptions, text: Collection[str] = ()) -> Cells | None:
@@ -30,6 +31,8 @@ def read_clean(file: Path, options: ReadOptions, text: Collection[str] = ()) -> 
     separator, header, first = head
     numeric = {j for j, cells in enumerate(first) if plain_name(header[j]) not in text and _are_plain(cells)}
     whole = {j for j in numeric if not shows_mark(first[j], ".")}
+    # A version 1.10 is not 1.1.
+    numeric -= {j for j in numeric - whole if CODE.search(words(header[j]))}
     wordy = {j for j, cells in enumerate(first) if j not in numeric and _is_word(cells[0].as_py())}
     if separator != "," and whole == numeric:
         return None

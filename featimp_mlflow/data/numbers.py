@@ -97,6 +97,11 @@ def bare_numbers(texts: pd.Series, measures: bool = False) -> pd.Series:
     return bare.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
 
 
+def without_units(texts: pd.Series) -> pd.Series:
+    """Return `bare_numbers` for texts in any number of units."""
+    return texts.groupby(units(texts, True).reindex(texts.index, fill_value="")).transform(bare_numbers, True)
+
+
 def units(texts: pd.Series, measures: bool) -> pd.Series:
     """Return the unit of each text that has one, in the singular."""
     unit = rf"({_UNIT})|[0-9]{_GAP}*({_MEASURE})$" if measures else f"({_UNIT})()"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.data.dates import is_date, read_dates
-from featimp_mlflow.data.numbers import bare_numbers, is_number, parse_numbers
+from featimp_mlflow.data.numbers import bare_numbers, is_number, parse_numbers, without_units
 from featimp_mlflow.data.spellings import NO_QUANTITY, PANDAS_BLANK, folded, trimmed, without_blanks
 from featimp_mlflow.models.steps import Reader
 
@@ -54,9 +54,10 @@ def _blank_level(column: pd.Series, known: pd.Index) -> str | None:
 
 
 def _stays_text(known: pd.Index) -> bool:
-    """Return whether pandas reads a column of these levels as text."""
-    words = known[~known.str.fullmatch(f"{PANDAS_BLANK}|(?i:true|false)")]
-    return bool(pd.to_numeric(words, errors="coerce").hasnans)
+    """Return whether any rows of these levels are read as text, which those without the "5+" are not."""
+    levels = pd.Series(known)
+    typed = levels.str.fullmatch(f"{PANDAS_BLANK}|(?i:true|false)") | is_number(without_units(levels))
+    return not typed.any()
 
 
 def _quantities(way: str, column: pd.Series) -> pd.Series:
@@ -102,9 +103,8 @@ def _levels(way: str | None, levels: list[str], blank: str | None, column: pd.Se
     known = pd.Series(levels, dtype="str")
     texts = without_blanks(trimmed(pd.Series([label_text(value) for value in distinct], dtype="str")))
     spelled = folded(texts).map(dict(zip(folded(known), known, strict=True))).astype("str").fillna(texts)
-    coded = known.groupby(pd.to_numeric(known, errors="coerce")).groups
+    coded = {} if distinct.dtype == "str" else _by_number(known)
     for place, value in enumerate(distinct.tolist()):
-        # pandas has made a number of a code such as 02134.
         if type(value) in (int, float) and len(found := known[coded.get(value, [])]):
             if len(found) > 1:
                 raise ValueError(
@@ -113,3 +113,9 @@ def _levels(way: str | None, levels: list[str], blank: str | None, column: pd.Se
                 )
             spelled[place] = found.iloc[0]
     return pd.Series(spelled.array.take(codes, allow_fill=True, fill_value=blank), column.index)
+
+
+def _by_number(known: pd.Series) -> dict[Any, Any]:
+    """Return the places of the levels that each number may have been: 02134, or 5% to `read_table`."""
+    bare, plain = (pd.to_numeric(texts, errors="coerce") for texts in (without_units(known), known))
+    return {**known.groupby(bare).groups, **known.groupby(plain).groups}

@@ -84,7 +84,7 @@ def _bare(texts: pd.Series, measures: bool) -> pd.Series:
     """Return bare numbers, even in several units if they are too many to be levels such as "1 year"."""
     if len(texts) <= _MANY:
         return numbers.bare_numbers(texts, measures)
-    return texts.groupby(_units(texts, measures)).transform(numbers.bare_numbers, True)
+    return numbers.without_units(texts)
 
 
 def _best(fits: list[np.ndarray], rows: np.ndarray) -> np.ndarray:

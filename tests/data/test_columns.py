@@ -70,6 +70,13 @@ def test_codes_and_levels_stay_text(read, cells):
     assert_series_equal(read(cells), pd.Series(cells, dtype="str"))
 
 
+@pytest.mark.parametrize("repeats", [1, 3000])
+def test_version_1_10_is_not_version_1_1(write, monkeypatch, repeats):
+    monkeypatch.setattr("featimp_mlflow.data.files.LARGE", 10_000)
+    table = read_table(write("app_version,price\n" + "1.1,1.1\n1.10,1.10\n" * repeats))
+    assert table[:2].to_dict("list") == {"app_version": ["1.1", "1.10"], "price": [1.1, 1.1]}
+
+
 def test_spellings_of_a_level_become_the_most_frequent_one(read):
     cells = ["Yes", "yes", "yes ", "NO", "Zoe\u0308 B", "Zoë B", "zoë\u00a0b"]
     assert read(cells).tolist() == ["yes"] * 3 + ["NO"] + ["Zoë B"] * 3
