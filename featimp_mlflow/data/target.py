@@ -66,9 +66,8 @@ def read_target(target: pd.Series, spec: DataSpec, notes: list[str]) -> tuple[np
     few = count == 2 or (whole and count <= _MOST_NUMBERED_CLASSES)
     if spec.task == "regression" or (spec.task is None and numeric and not few and not spec.classes):
         hint = "; data.task=classification treats them as classes" if whole and count <= 100 else ""
-        notes.append(
-            f"Task: regression, as {name!r} has {count:,} different numbers{'' if spec.task else hint}."
-        )
+        why = "" if spec.task else f", as {name!r} has {count:,} different numbers{hint}"
+        notes.append(f"Task: regression{why}.")
         _check_transform(target, "regression", spec)
         return target.to_numpy(np.float64, copy=True), "regression"
 
