@@ -89,10 +89,9 @@ class Solved:
     def _solver_without(self, removed: np.ndarray) -> Any:
         with self._lock:
             before, solver = self._last
-            if (before & ~removed).any():
-                before, solver = np.zeros_like(removed), self._solver
-            if (more := np.flatnonzero(removed[~before])).size:
-                solver = solver.without(more)
+            if (before != removed).any():
+                # Not from the last round's solver: the digits would depend on which rounds a worker has seen.
+                solver = self._solver.without(np.flatnonzero(removed)) if removed.any() else self._solver
             self._last = (removed, solver)
             if self._trail is not None:
                 self._trail[self._fold] = (self._solver.progress, removed, solver.progress)

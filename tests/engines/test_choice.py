@@ -181,3 +181,12 @@ def test_a_fold_of_plain_numbers_takes_about_one_table_of_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.4 * table.nbytes
+
+
+def test_a_worker_that_missed_rounds_gives_the_same_digits():
+    steady, late = (started(LogisticRegression(), problem_of(X, labels(y)), PROBA)[1] for _ in range(2))
+    for gone in [(1,), (1, 0)]:
+        steady.predict([()], PROBA, gone)
+    assert_array_equal(
+        *(fit.predict([(), (2,)], PROBA, (1, 0, 4))["predict_proba"] for fit in (steady, late))
+    )
