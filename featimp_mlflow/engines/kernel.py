@@ -96,7 +96,9 @@ class KernelSolver:
         values = machine.decide(kernel, train, np.arange(len(self.X)))
         near = np.flatnonzero((self._slack(values, train).min(axis=1) < _NEAR) | machine.dual.any(axis=1))
         closeness: tuple[np.ndarray, ...] = ()
-        if self.estimator.kernel == "rbf" and self._screens(near) and len(near) * len(self.X) < _MAX_KEPT:
+        # Outside this range, distances that matter overflow or underflow in single precision.
+        single = self.estimator.kernel == "rbf" and 1e-20 < self._gamma(every) < 1e20
+        if single and self._screens(near) and len(near) * len(self.X) < _MAX_KEPT:
             closeness = tuple(svm.closeness(self.X, near, rows) for rows in (near, self._besides(near)))
         return _Base(values[len(train) :].copy(), near, closeness, 10_000 + 10 * int(machine.steps.max()))
 

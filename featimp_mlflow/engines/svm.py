@@ -39,6 +39,9 @@ class Kernel:
             part = self._of(left[chunk] @ right[:, : chunk.stop])
             matrix[: chunk.stop, chunk] = part.T
             matrix[chunk, : chunk.stop] = part
+        if self.estimator.kernel == "rbf":
+            # libsvm reads only the diagonal in double precision, and its last digit breaks ties in steps.
+            np.fill_diagonal(matrix, 1)
         return matrix
 
     def _of(self, products: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from engines.shortcut_cases import DROPS, answers, as_sparse, less, make_design,
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC, SVR, NuSVC
 
@@ -19,12 +19,12 @@ TOL = 1e-5  # libsvm holds its kernel in single precision, and may stall on a sm
 gammas = st.sampled_from(["scale", "auto", 0.05])
 
 
-def check(estimator, design, drops=DROPS):
+def check(estimator, design, drops=DROPS, atol=1e-3):
     assert kernel.refusal(estimator, design) is None
     solver = kernel.solver(estimator, design)
     assert checked_solver(kernel, estimator, design)[1] is None
     response = "decision_function" if solver.classes else "predict"
-    assert_allclose(answers(solver, drops, response), refits(estimator, design, drops, response), atol=1e-3)
+    assert_allclose(answers(solver, drops, response), refits(estimator, design, drops, response), atol=atol)
     if solver.classes:
         assert_array_equal(answers(solver, drops, "predict"), refits(estimator, design, drops, "predict"))
     return solver
@@ -83,6 +83,17 @@ def test_removing_a_column_that_dwarfs_the_rest_matches_a_refit(monkeypatch):
     design = make_design(0, {"strong"}, 2, rows=600)
     scales = np.where(np.arange(9) == 4, 1e9, 1)
     check(SVC(tol=TOL), replace(design, X_train=design.X_train * scales, X_test=design.X_test * scales))
+
+
+def test_values_whose_squares_overflow_single_precision_match_refits():
+    X, y = make_blobs(600, 8, centers=3, cluster_std=3.2, random_state=0)
+    check(SVC(), split(X * 1e18, y), [np.array([0]), np.array([5])], atol=5e-3)
+
+
+def test_a_solve_on_all_rows_stops_where_a_refit_does_at_the_default_tolerance(monkeypatch):
+    monkeypatch.setattr(kernel, "_SHARE_A_CLASS", 0)
+    design = split(*make_blobs(600, 8, centers=7, cluster_std=3.2, random_state=0))
+    check(SVC(C=10), design, [DROPS[0], np.array([7])], atol=1e-9)
 
 
 def test_every_digits_pixel_gives_the_predictions_of_a_refit():
