@@ -52,8 +52,7 @@ class Walk:
         problem, kept = self._plan.problem, set(left)
         try:
             if self.runner.engine.carries:
-                leaving = (column for column, name in enumerate(self._features) if name not in kept)
-                self._gone = tuple(dict.fromkeys([*self._gone, *leaving]))
+                self._gone = tuple(column for column, name in enumerate(self._features) if name not in kept)
             elif len(left) < len(self._features):
                 self._features = tuple(left)
                 keep = [column for column, name in enumerate(problem.features) if name in kept]
@@ -82,9 +81,7 @@ class Walk:
         """Follow stored rounds, and return those that stand: all before a failure that does not recur."""
         for count, record in enumerate([*rounds, None]):
             failed = [each.subset for each in record.ablations if each.error] if record else []
-            # An engine that carries its work must take the same steps to give the same digits.
-            stepwise = self.runner.engine.threads and self.runner.engine.carries
-            if count and (failed or stepwise or record is None):
+            if count and (failed or record is None):
                 self.go_to(elimination.remaining(manifest, rounds[:count]))
             if failed and not all(each.error for each in self._ablate(failed, lambda steps: None, 0)):
                 return rounds[:count]
