@@ -1,14 +1,16 @@
 """What can be done with a run that is already stored, given its id."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from featimp_mlflow.api.comparisons import compare_again
 from featimp_mlflow.api.results import Comparison, Elimination, Study
 from featimp_mlflow.api.summarizer import finished, publish_elimination, publish_study
 from featimp_mlflow.tracking import reading, runs
-from featimp_mlflow.tracking.models import LoggedModel, load_logged
 from featimp_mlflow.tracking.store import open_store, quiet_mlflow, visit
+
+if TYPE_CHECKING:
+    from featimp_mlflow.tracking.models import LoggedModel
 
 
 def summarize(run_id: str, *, tracking_uri: Any = None) -> Study | Elimination | Comparison:
@@ -36,8 +38,11 @@ def copy_out(run_id: str, tracking_uri: Any, folder: Path) -> None:
         runs.copy_artifacts(store, runs.get(store, run_id), folder)
 
 
-def logged_model(uri: str, tracking_uri: Any) -> LoggedModel:
+def logged_model(uri: str, tracking_uri: Any) -> "LoggedModel":
     """Load a model that is already in the store."""
+    # Only now: it imports scikit-learn, which a summary does without.
+    from featimp_mlflow.tracking.models import load_logged
+
     return load_logged(open_store(tracking_uri).client, uri)
 
 

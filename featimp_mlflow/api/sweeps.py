@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from featimp_mlflow.api import jobs
 from featimp_mlflow.api.comparisons import publish_sweep
 from featimp_mlflow.api.jobs import Agenda, Job
-from featimp_mlflow.api.request import Tracking
 from featimp_mlflow.api.results import Comparison
 from featimp_mlflow.errors import InputError, StoppedError
 from featimp_mlflow.tracking import runs
 from featimp_mlflow.tracking.lease import Lease, TakenOver, check_free
 from featimp_mlflow.tracking.runs import Run
 from featimp_mlflow.tracking.store import Store, find_place, open_store, reason
+
+if TYPE_CHECKING:
+    from featimp_mlflow.api.request import Tracking
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class Sweep:
 
 
 @contextmanager
-def opened(tracking: Tracking, name: str, agenda: Agenda) -> Iterator[Sweep]:
+def opened(tracking: "Tracking", name: str, agenda: Agenda) -> Iterator[Sweep]:
     """Create the sweep's run. If the sweep stops before any study began, it leaves no run."""
     runs.check_tags(tracking.tags)
     store = open_store(tracking.uri, create=True)

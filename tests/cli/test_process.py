@@ -44,6 +44,14 @@ def test_help_imports_nothing_heavy(shell):
     assert not re.search(r"\b(numpy|pandas|mlflow|hydra|sklearn|rich|pydantic)\b", done.stderr)
 
 
+def test_summarize_does_not_import_scikit_learn(churn, quick, featimp, shell, stored):
+    assert featimp(*quick).returncode == 0
+    run_id = stored.runs("study")[0].info.run_id
+    done = shell(sys.executable, "-X", "importtime", "-m", "featimp_mlflow", "summarize", run_id)
+    assert done.returncode == 0
+    assert not re.search(r"\| +sklearn\b", done.stderr)
+
+
 @pytest.mark.parametrize("command", HELP)
 def test_each_command_has_a_short_help(command, featimp):
     lines = featimp(command, "--help").stdout.splitlines()
