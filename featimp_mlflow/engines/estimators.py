@@ -102,6 +102,8 @@ def _settle(part: Any, seed: int) -> None:
         changes |= {"verbosity": -1, "verbose": -1} if "verbosity" in params else {"verbose": -1}
     if name == "TargetEncoder" and params.get("random_state") == "deprecated":
         changes["random_state"] = seed  # nothing else seeds the shuffled folds of an integer cv
+    if name == "TargetEncoder" and params.get("shuffle") is False:
+        changes.pop("random_state", None)  # folds in order refuse a seed
     if changes:
         part.set_params(**changes)
     # scikit-learn's settings belong to a thread, so a worker would not see this one.

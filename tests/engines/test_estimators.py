@@ -58,6 +58,14 @@ def test_prepared_models_fit_the_same_every_time(model):
     assert_array_equal(first, second)
 
 
+@pytest.mark.skipif("shuffle" not in TargetEncoder().get_params(), reason="scikit-learn has retired shuffle")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_target_encoder_that_does_not_shuffle_fits_as_it_would_alone():
+    model = make_pipeline(TargetEncoder(shuffle=False), Ridge())
+    ours = fit_model(prepared(model, 0), X.round(), y, None).predict(X.round())
+    assert_array_equal(ours, model.fit(X.round(), y).predict(X.round()))
+
+
 def test_a_given_seed_is_kept_and_unseeded_twins_differ():
     members = [("a", RandomForestRegressor()), ("b", RandomForestRegressor()), ("c", Ridge(random_state=42))]
     assert [m.random_state for _, m in prepared(VotingRegressor(members), 0).estimators] == [0, 1, 42]
