@@ -10,7 +10,6 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 from mlflow.pyfunc.scoring_server import infer_and_parse_data, parse_csv_input
 from pandas.testing import assert_frame_equal
 from sklearn.compose import ColumnTransformer
@@ -19,6 +18,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from tracking.cases import model_store
 
 from featimp_mlflow import read_table
 from featimp_mlflow.cli.schema import Config
@@ -49,10 +49,7 @@ Y = sum(FILE[name].map(cells) for name, cells in CELLS.items()).to_numpy()
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("store")
-    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
-    client.create_experiment("models", (folder / "artifacts").as_uri())
-    return client
+    return model_store(tmp_path_factory.mktemp("store"))
 
 
 @pytest.fixture

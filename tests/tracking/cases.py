@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from mlflow import MlflowClient
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from featimp_mlflow import ablate
@@ -41,6 +42,13 @@ def table(columns=4, rows=60):
 def study(model=None, data=None, **options):
     options = {"cv": 2, "n_jobs": 1, "clusters": False, "models": "none", "progress": False} | options
     return ablate(Watched() if model is None else model, *(data or table()), **options)
+
+
+def model_store(folder):
+    """A client of a new store in this folder, with the experiment "models"."""
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
+    client.create_experiment("models", (folder / "artifacts").as_uri())
+    return client
 
 
 def interrupt():

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from mlflow import MlflowClient
 from mlflow.pyfunc.scoring_server import infer_and_parse_data
 from models.awkward import TASKS, awkward_table
 from scipy import sparse
@@ -20,6 +19,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from tracking.cases import model_store
 
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.models.presets import PRESETS, build_preset
@@ -33,10 +33,7 @@ RIDGE = Ridge(alpha=3).fit(X, Y)
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("store")
-    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
-    client.create_experiment("models", (folder / "artifacts").as_uri())
-    return client
+    return model_store(tmp_path_factory.mktemp("store"))
 
 
 @pytest.fixture
