@@ -83,9 +83,12 @@ class Journal:
             schema=json.dumps({"mlflow_colspec": columns[:5000]}),
             profile=json.dumps({"num_rows": manifest.n_rows, "num_elements": manifest.n_rows * len(schema)}),
         )
-        self.store.client.log_inputs(
-            self.run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
-        )
+        inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
+        try:
+            self.store.client.log_inputs(self.run_id, inputs)
+        except MlflowException:
+            # Two studies of one table race to create its data set. The loser now finds it there.
+            self.store.client.log_inputs(self.run_id, inputs)
         runs.write_text(self.store, self.run, "config.yaml", config)
         runs.write_text(self.store, self.run, "study.json", runs.encode(manifest, indent=1))
         # Last, so that the tag also tells a lost study.json from one that was never written.

@@ -73,6 +73,17 @@ def test_losing_the_race_to_create_the_experiment_is_no_error(store, monkeypatch
     assert store.get_experiment(place.experiment_id).name == "raced"
 
 
+def test_losing_the_race_to_create_the_data_set_is_no_error(store, monkeypatch):
+    log = MlflowClient.log_inputs
+
+    def lose(*given):
+        monkeypatch.setattr(MlflowClient, "log_inputs", log)
+        raise MlflowException("UNIQUE constraint failed: datasets.experiment_id")
+
+    monkeypatch.setattr(MlflowClient, "log_inputs", lose)
+    assert len(store.get_run(study().run_id).inputs.dataset_inputs) == 1
+
+
 class Refusing(BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
