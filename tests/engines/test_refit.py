@@ -239,6 +239,7 @@ def test_resumed_boosting_equals_a_fresh_fit_to_the_bit(classes, params):
 def test_a_feature_that_the_base_never_used_is_not_refitted(model, monkeypatch):
     expected = by_hand(model, X[:, :4], PROBLEM)
     fit = started(model, PROBLEM)[1]
+    can_resume(model)  # its first call in a process fits trial models, which must not be counted
     calls = count_fits(monkeypatch, type(model))
     assert_allclose(fit.predict([(), (4,)], PREDICT)["predict"][1], expected, rtol=1e-9)
     assert len(calls) == 1
