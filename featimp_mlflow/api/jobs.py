@@ -35,10 +35,7 @@ class Agenda:
 
 def read_agenda(store: Store, run: Run) -> Agenda | None:
     """A sweep's agenda, or None when it is absent or cut short."""
-    try:
-        return runs.decode(Agenda, runs.read_text(store, run, FILE) or "")
-    except ValueError:
-        return None
+    return runs.decode(Agenda, runs.read_text(store, run, FILE))
 
 
 def begun(studies: list[Run]) -> dict[int, Run]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from featimp_mlflow.api.request import Plan, Tracking
 from featimp_mlflow.api.results import Elimination, Study
@@ -17,6 +16,7 @@ from featimp_mlflow.core.fingerprints import fingerprints
 from featimp_mlflow.core.problem import take_columns
 from featimp_mlflow.core.records import FoldScores, Manifest
 from featimp_mlflow.core.secrets import redact
+from featimp_mlflow.core.settings import as_yaml
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.tracking import reading, runs
@@ -113,7 +113,7 @@ class Ledger:
     @contextmanager
     def opened(self, manifest: Manifest) -> Iterator[tuple[Manifest, Stored]]:
         """Create the parent or take it over, and give its manifest with what it already holds."""
-        config = yaml.safe_dump(redact(self.plan.request.about.config), sort_keys=False, allow_unicode=True)
+        config = as_yaml(redact(self.plan.request.about.config))
         name = self.tracking.run_name or manifest.name
         if self.tracking.resume is None:
             self.journal = Journal.begin(self._place, self._role, name, config)

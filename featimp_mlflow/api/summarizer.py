@@ -10,6 +10,7 @@ from featimp_mlflow.api.results import Comparison, Elimination, Location, Study,
 from featimp_mlflow.core.elimination import elimination_result, unbroken
 from featimp_mlflow.core.records import Manifest
 from featimp_mlflow.core.results import EliminationResult
+from featimp_mlflow.core.settings import as_yaml
 from featimp_mlflow.report.files import write_files
 from featimp_mlflow.report.markdown import description
 from featimp_mlflow.tracking import reading, runs
@@ -97,6 +98,6 @@ def _overlay(result: EliminationResult, stored_config: str) -> str:
     if "odds" in config:
         config["odds"]["reference"] = {k: v for k, v in config["odds"]["reference"].items() if k in selected}
     config.pop("tracking", None)
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True).replace("${", r"\${")
+    text = as_yaml(config).replace("${", r"\${")
     usage = "# A study on the selected features: featimp --config-name selected.yaml"
     return f"# @package _global_\n{usage}\n{text}"

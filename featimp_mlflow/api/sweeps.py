@@ -52,7 +52,7 @@ class Sweep:
             found = publish_sweep(
                 self.store, runs.get(self.store, self.run_id), failures, self.agenda.command
             )
-            self._end("FINISHED" if is_whole(found) else "FAILED")
+            self.lease.end(self.run, "FINISHED" if is_whole(found) else "FAILED")
         except (InputError, StoppedError):
             raise
         except Exception as error:
@@ -66,14 +66,10 @@ class Sweep:
         for study in studies:
             if study.info.status == "RUNNING":
                 self.store.client.set_terminated(study.info.run_id, status)
-        self._end(status)
+        self.lease.end(self.run, status)
         if disposable and not studies:
             self.store.client.delete_run(self.run_id)
         return bool(studies) or not disposable
-
-    def _end(self, status: str) -> None:
-        runs.log(self.store, self.run, tags=self.lease.drop())
-        self.store.client.set_terminated(self.run_id, status)
 
     @contextmanager
     def driven(self, disposable: bool = False) -> Iterator["Sweep"]:

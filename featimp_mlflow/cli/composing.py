@@ -10,7 +10,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
@@ -25,6 +24,7 @@ from featimp_mlflow.cli.files import CONF, Own, config_errors, each_text, load
 from featimp_mlflow.cli.overrides import for_hydra, key_of
 from featimp_mlflow.cli.schema import GROUPS, Config, normalized, validated
 from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
+from featimp_mlflow.core.settings import as_yaml
 from featimp_mlflow.errors import InputError
 
 TOP = "_featimp_top"
@@ -218,8 +218,3 @@ def wants_sweep(arguments: Sequence[str], own: Own) -> bool:
 def as_text(value: Any) -> Any:
     """Settings in which no `${...}` is resolved again."""
     return each_text(value, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
-
-
-def as_yaml(values: Any) -> str:
-    """Settings as a config file."""
-    return str(yaml.safe_dump(values, sort_keys=False, allow_unicode=True))

@@ -8,12 +8,13 @@ import yaml
 from featimp_mlflow.api import stored, sweeps
 from featimp_mlflow.api.results import Comparison
 from featimp_mlflow.cli import printing, requests
-from featimp_mlflow.cli.composing import as_text, as_yaml, compose
+from featimp_mlflow.cli.composing import as_text, compose
 from featimp_mlflow.cli.files import CONF, Own, config_errors, load
 from featimp_mlflow.cli.overrides import key_of
 from featimp_mlflow.cli.schema import Config, ModelConfig, flat, validated
 from featimp_mlflow.cli.sweep_job import Outcome, attempt
 from featimp_mlflow.core.secrets import HIDDEN
+from featimp_mlflow.core.settings import as_yaml
 from featimp_mlflow.errors import InputError
 
 _FINISHED = "This run is finished: there is nothing to resume."

@@ -15,10 +15,11 @@ from omegaconf import DictConfig
 from featimp_mlflow.api.jobs import Job
 from featimp_mlflow.api.results import Study
 from featimp_mlflow.cli import printing, requests
-from featimp_mlflow.cli.composing import as_yaml, typed
+from featimp_mlflow.cli.composing import typed
 from featimp_mlflow.cli.overrides import key_of
 from featimp_mlflow.cli.schema import Config, TrackingConfig
 from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
+from featimp_mlflow.core.settings import as_yaml
 from featimp_mlflow.errors import InputError, StoppedError, one_line
 from featimp_mlflow.execution.processes import end_with
 

@@ -142,12 +142,9 @@ class Journal:
         for run_id in run_ids:
             self.store.client.delete_run(run_id)
 
-    @despite_drops
     def end(self, status: str, metrics: Mapping[str, float] | None = None) -> None:
         """End the parent."""
-        self._lease.confirm(self.run_id)
-        runs.log(self.store, self.run, metrics, tags=self._lease.drop())
-        self.store.client.set_terminated(self.run_id, status)
+        self._lease.end(self.run, status, metrics)
 
     def __enter__(self) -> "Journal":
         return self

@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 
 import psutil
@@ -12,7 +13,8 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from featimp_mlflow.errors import InputError, StoppedError
-from featimp_mlflow.tracking.store import Store
+from featimp_mlflow.tracking import runs
+from featimp_mlflow.tracking.store import Store, despite_drops
 
 _FIRST, _LATER, _BEAT, _RELEASED = "featimp.driver", "resumed.", "featimp.heartbeat", "featimp.released"
 _BEAT_SECONDS, _STALE_SECONDS = 20, 90
@@ -76,11 +78,18 @@ class Lease:
         self._store.client.set_tag(run_id, _BEAT, f"{now:.0f}", synchronous=True)
         self._shown = now
 
-    def drop(self) -> dict[str, str]:
-        """Give up the claim, and return the tag that tells others so."""
+    def drop(self) -> None:
+        """Give up the claim, without a word to the store."""
         self._stop.set()
         _held.discard(self._nonce)
-        return {_RELEASED: self._nonce}
+
+    @despite_drops
+    def end(self, run: Run, status: str, metrics: Mapping[str, float] | None = None) -> None:
+        """End the run, and tell others that it is free."""
+        self.confirm(run.info.run_id)
+        self.drop()
+        runs.log(self._store, run, metrics, tags={_RELEASED: self._nonce})
+        self._store.client.set_terminated(run.info.run_id, status)
 
 
 def check_free(run: Run) -> None:

@@ -49,14 +49,6 @@ class Stored:
         return {key: record for key, record in (found | self.ablations).items() if record}
 
 
-def read_manifest(store: Store, run: Run) -> Manifest | None:
-    """`study.json`, or None when it is absent or cut short."""
-    try:
-        return runs.decode(Manifest, runs.read_text(store, run, "study.json") or "")
-    except ValueError:
-        return None
-
-
 def no_manifest(run: Run) -> InputError:
     """The message for a parent that lacks `study.json`."""
     way_out = (
@@ -81,7 +73,7 @@ def read(store: Store, run: Run, roles: tuple[str, ...] = ("study", "elimination
         raise InputError(
             f"the run {run_id} has the role {role!r}, not {' or '.join(map(repr, roles))}. {way_out}"
         )
-    stored = Stored(run, read_manifest(store, run))
+    stored = Stored(run, runs.decode(Manifest, runs.read_text(store, run, "study.json")))
     # Without its fingerprints, a resumed study could mix two data sets' children.
     if stored.manifest is None and runs.STUDY in run.data.tags:
         raise no_manifest(run)

@@ -50,9 +50,12 @@ def encode(record: Any, indent: int | None = None) -> str:
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def decode(kind: type[T], text: str) -> T:
-    """The record that `encode` wrote."""
-    return _adapter(kind).validate_python(json.loads(text))
+def decode(kind: type[T], text: str | None) -> T | None:
+    """The record that `encode` wrote, or None when its text is absent or cut short."""
+    try:
+        return _adapter(kind).validate_python(json.loads(text or ""))
+    except ValueError:
+        return None
 
 
 def _value(value: object, length: int = TAG_LENGTH) -> str:
@@ -226,10 +229,7 @@ def inline(text: str, tag: str = RECORD) -> dict[str, str]:
 def read_record(store: Store, run: Run, kind: type[T]) -> T | None:
     """The run's record, or None when it is absent or cut short."""
     text = run.data.tags.get(RECORD) or read_text(store, run, RECORD_FILES[run.data.tags[ROLE]])
-    try:
-        return decode(kind, text or "")
-    except ValueError:
-        return None
+    return decode(kind, text)
 
 
 def get(store: Store, run_id: str) -> Run:

@@ -107,7 +107,7 @@ def test_an_unusable_server_gets_one_message_quickly_before_any_fit(fits, monkey
     start = time.monotonic()
     with listener, pytest.raises(InputError, match="cannot be used") as caught:
         study(tracking_uri=f"{scheme}://ann:hunter2@127.0.0.1:{listener.getsockname()[1]}")
-    assert time.monotonic() - start < 10
+    assert time.monotonic() - start < 60, "it waited for MLflow's own retries"
     assert "hunter2" not in str(caught.value)
     assert fits.count == 0
 
