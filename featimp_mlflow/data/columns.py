@@ -26,7 +26,6 @@ from featimp_mlflow.data.spellings import (
     trimmed,
     without_blanks,
 )
-from featimp_mlflow.errors import InputError
 
 _WORDS = re.compile("[A-Za-z]+(?:[ _-][A-Za-z]+)*")
 
@@ -44,7 +43,7 @@ class _Readings:
 def type_columns(
     cells: Cells, options: ReadOptions, verbatim: Collection[str], text: Collection[str]
 ) -> pd.DataFrame:
-    """Return the typed table. This uses up the cells, and adds to their notes and ways."""
+    """Return the typed table. This uses up the cells, and adds to their notes, ways and doubts."""
     shown: dict[str, set[str]] = {"decimal": {"."} if cells.shows_point else set(), "date_order": set()}
     point = options.decimal == "." or (options.decimal is None and cells.separator == ",")
 
@@ -228,10 +227,11 @@ def _settle(column: _Readings, name: str, options: ReadOptions, shown: set[str],
         if len(usual) == 1:
             return usual[0]
         what = "more than one date"
-    raise InputError(
+    cells.doubts[name] = (
         f"{column.example!r} in column {name!r} could be {what}, and nothing else in the file settles it. "
         f"Set {setting(column.key)} to {' or '.join(ways)}."
     )
+    return next(iter(column.values))
 
 
 def _labels(column: pa.ChunkedArray, spelled: pa.Array, texts: pd.Series, name: str, notes: list[str]) -> Any:

@@ -14,6 +14,7 @@ from featimp_mlflow.data.bundled import TARGETS, load_bundled
 from featimp_mlflow.data.files import Reading, find_file, read_tables
 from featimp_mlflow.data.options import ReadOptions
 from featimp_mlflow.data.rereading import Rereading
+from featimp_mlflow.data.roles import chosen_columns
 from featimp_mlflow.data.spec import DataSpec
 from featimp_mlflow.data.target import read_target, target_rows
 from featimp_mlflow.errors import InputError, did_you_mean
@@ -54,8 +55,8 @@ def load_dataset(
     they hold numbers such as 5% or 02134.
     """
     raw_columns = inputs if inputs and verbatim else ()
-    name, (table, n_main, said, ways) = _read(spec, test_path, raw_columns, text_columns if verbatim else ())
-    notes = list(said)
+    name, reading = _read(spec, test_path, raw_columns, text_columns if verbatim else ())
+    table, notes = reading.table, list(reading.notes)
     wanted = TARGETS[name] if spec.target is None and spec.path is None else spec.target
     if wanted is None:
         raise InputError(
@@ -68,9 +69,10 @@ def load_dataset(
     if target in (weight, split):
         key = "data.weight" if target == weight else "split.column"
         raise InputError(f"{key} is {target!r}, which is the target. Set it to another column.")
+    reading.check([target, weight, split])
 
     keep = target_rows(table[target], spec, notes)
-    n_test = int(keep[n_main:].sum())
+    n_test = int(keep[reading.n_first :].sum())
     if test_path is not None and n_test in (0, keep.sum()):
         raise InputError(
             f"{name if n_test else test_path} has no row with a value of {target!r} to use. "
@@ -82,11 +84,13 @@ def load_dataset(
     if inputs is None:
         X = table.drop(columns=[column for column in (target, weight, split) if column is not None])
         _check_candidates(X, spec, name, split)
+        reading.check(chosen_columns(X.columns, spec) if reading.doubts else ())
     else:
         X = _model_inputs(table, inputs, name, target)
+        reading.check(map(plain_name, inputs))
     weights = None if weight is None else _weights(table[weight])
     split_values = None if split is None else table[split].to_numpy(copy=True)
-    rereading = None if raw_columns or spec.path is None else Rereading(ways)
+    rereading = None if raw_columns or spec.path is None else Rereading(reading.ways)
     return Dataset(name, target, X, y, task, weights, split_values, n_test, tuple(notes), rereading)
 
 
@@ -98,7 +102,7 @@ def _read(
             needs = "a study" if test_path is None else "split.test_path"
             raise InputError(f"{needs} needs a file of training rows. Set data.path and data.target.")
         table = load_bundled(spec.name)
-        return spec.name, Reading(table, len(table), (), {})
+        return spec.name, Reading(table, len(table), (), {}, {})
     files = [find_file(spec.path, "data.path")]
     if test_path is not None:
         files.append(find_file(test_path, "split.test_path"))

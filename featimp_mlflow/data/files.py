@@ -7,7 +7,7 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +43,14 @@ class Reading(NamedTuple):
     """How many of the rows the first file has."""
     notes: tuple[str, ...]
     ways: dict[str, str]
-    """As in `Cells`."""
+    doubts: dict[str, str]
+    """Both as in `Cells`."""
+
+    def check(self, used: Iterable[str | None]) -> None:
+        """Refuse the first of these columns that could be read in two ways."""
+        for name in used:
+            if name in self.doubts:
+                raise InputError(self.doubts[name])
 
 
 def read_table(
@@ -88,7 +95,9 @@ def read_table(
         If the file is missing, broken or ambiguous.
     """
     options = ReadOptions(separator, decimal, encoding, sheet, header_row, date_order)
-    return read_tables([find_file(path, "data.path")], options).table
+    reading = read_tables([find_file(path, "data.path")], options)
+    reading.check(reading.table.columns)
+    return reading.table
 
 
 def find_file(path: str | os.PathLike[str], key: str) -> Path:
@@ -128,7 +137,7 @@ def read_tables(
         cells.notes += more.notes
         cells.ready = {}
     table = type_columns(cells, options, verbatim, text)
-    return Reading(table, n_first, tuple(cells.notes), cells.ways)
+    return Reading(table, n_first, tuple(cells.notes), cells.ways, cells.doubts)
 
 
 def _read_cells(file: Path, options: ReadOptions, text: Collection[str]) -> Cells:

@@ -35,6 +35,8 @@ class Cells:
     """Columns of numbers as pandas holds them, in the same memory, which spares a large table a copy."""
     ways: dict[str, str] = field(default_factory=dict)
     """Once typed, the decimal mark or order of dates of each column that held more than plain numbers."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Once typed, the error of each column that could be read in two ways, for whoever uses it."""
 
 
 def filled(row: Sequence[Any]) -> list[str]:

@@ -157,3 +157,30 @@ def test_one_typo_does_not_turn_a_count_into_classes(write):
     rows = "".join(f"{row},{row % 15}\n" for row in range(150))
     with pytest.raises(InputError, match="but also '1O'"):
         load_dataset(DataSpec(path=write(f"x,visits\n{rows}150,1O\n"), target="visits"))
+
+
+AMBIGUOUS = "x;day;size;y\n1;01/02/2024;1.234;a\n2;03/04/2024;2.500;b\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "inputs"), [({"exclude": ["day", "s*"]}, None), ({"features": ["x"]}, None), ({}, ["x"])]
+)
+def test_an_ambiguous_column_that_nothing_uses_needs_no_key(write, keys, inputs):
+    data = load_dataset(DataSpec(path=write(AMBIGUOUS), target="y", **keys), inputs=inputs)
+    assert data.X["x"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("keys", "roles", "column"),
+    [
+        ({"exclude": ["size"]}, {}, "day"),
+        ({"features": ["x"]}, {"split_column": "day"}, "day"),
+        ({"features": ["x"], "weight": "size"}, {}, "size"),
+        ({"features": ["x"], "target": "size"}, {}, "size"),
+        # A trained model is scored with all its inputs.
+        ({"exclude": ["day"]}, {"inputs": ["x", "day"], "verbatim": False}, "day"),
+    ],
+)
+def test_an_ambiguous_column_is_refused_in_any_role(write, keys, roles, column):
+    with pytest.raises(InputError, match=f"column '{column}' could be"):
+        load_dataset(DataSpec(**{"path": write(AMBIGUOUS), "target": "y", **keys}), **roles)
