@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import zlib
 from contextlib import chdir
 from pathlib import Path
 
@@ -18,6 +19,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give each worker the same tests in the same order every time, so that a failure can be repeated."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    for item in items:
+        shared = item.get_closest_marker("shares")
+        lot = ["server", "dask"].index(shared.args[0]) if shared else zlib.crc32(item.nodeid.encode())
+        item.add_marker(pytest.mark.xdist_group(str(lot % workers)))
 
 
 @pytest.fixture(autouse=True)

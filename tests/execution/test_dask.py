@@ -11,7 +11,7 @@ from execution.workers import Fragile, pids, table
 from featimp_mlflow import ablate, eliminate, summarize
 from featimp_mlflow.execution import cluster as ours
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = pytest.mark.shares("dask")
 QUICK = {"cv": 2, "track": False, "progress": False}
 
 

@@ -85,7 +85,7 @@ def served(server, tmp_path, monkeypatch):
     return MlflowClient(server.uri)
 
 
-@pytest.fixture(params=["store", pytest.param("served", marks=pytest.mark.xdist_group("server"))])
+@pytest.fixture(params=["store", pytest.param("served", marks=pytest.mark.shares("server"))])
 def client(request):
     """A client of the default store: SQLite, then the server."""
     return request.getfixturevalue(request.param)

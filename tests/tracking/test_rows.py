@@ -22,7 +22,7 @@ CHILDREN = [
 ]
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.xdist_group("server"))])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.shares("server"))])
 def place(request, store, tmp_path):
     uri = store.tracking_uri if request.param == "sqlite" else request.getfixturevalue("server").database
     opened = open_store(uri)

@@ -133,7 +133,7 @@ class Remote(Watched):
         self.api_key, self.endpoint = api_key, endpoint
 
 
-@pytest.mark.xdist_group("server")
+@pytest.mark.shares("server")
 def test_no_credential_reaches_the_store_a_report_or_the_terminal(served, server, featimp):
     uri = server.uri.replace("//", "//ann:hunter2@")
     model = Remote(needs="x1", api_key="hunter2", endpoint="https://ann:hunter2@example.invalid")
@@ -147,7 +147,7 @@ def test_no_credential_reaches_the_store_a_report_or_the_terminal(served, server
         assert secret not in "".join(seen).encode() + files
 
 
-@pytest.mark.xdist_group("server")
+@pytest.mark.shares("server")
 def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monkeypatch):
     create, restart = MlflowClient.create_run, threading.Thread(target=server.start)
 
@@ -171,7 +171,7 @@ def test_a_restart_of_the_server_loses_and_doubles_nothing(served, server, monke
     assert b"x2" in artifact(served, found.run_id, "importance.csv")
 
 
-@pytest.mark.xdist_group("server")
+@pytest.mark.shares("server")
 @pytest.mark.parametrize("call", ["log_inputs", "search_runs", "finalize_logged_model", "set_terminated"])
 def test_an_answer_cut_short_loses_and_doubles_nothing(served, monkeypatch, call):
     real, cut = getattr(MlflowClient, call), set()
@@ -193,7 +193,7 @@ def test_an_answer_cut_short_loses_and_doubles_nothing(served, monkeypatch, call
     assert len(served.search_logged_models([found.location.experiment_id])) == 1
 
 
-@pytest.mark.xdist_group("server")
+@pytest.mark.shares("server")
 def test_children_go_to_a_server_side_by_side_and_a_model_waits_for_its_run(served, monkeypatch):
     overtaken, write = threading.Event(), journal.write_child
 
@@ -215,7 +215,7 @@ def test_of_two_copies_of_the_base_the_one_with_the_model_is_kept(store, monkeyp
     assert children(store, found.run_id)["base"].data.tags["featimp.model"].startswith("models:/")
 
 
-@pytest.mark.xdist_group("server")
+@pytest.mark.shares("server")
 def test_a_child_takes_three_calls_to_a_server(served, monkeypatch):
     written, calls, write = [], [], journal.write_child
     monkeypatch.setattr(journal, "write_child", lambda *child: written.append(child) or write(*child))

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from tracking.cases import table
 
-pytestmark = pytest.mark.xdist_group("server")
+pytestmark = pytest.mark.shares("server")
 FLAGS = (
     "--no-sandbox --disable-background-networking --disable-component-update --disable-sync --no-first-run"
 )
