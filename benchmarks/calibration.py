@@ -1,7 +1,8 @@
 """Check by simulation how often intervals cover, noise is called important, and a weak feature is found.
 
-Choose WIDENING and LEAN on the `tuning` designs, and report on the `reporting` ones. With --keep, the
-studies are kept in a folder, so that other constants (--widening, --lean) can be tried with no refit.
+Choose WIDENING and LEAN on the `tuning` designs, and report on the `reporting` ones; the `splits` designs
+try other splits, weights and scorers. With --keep, the studies are kept in a folder, so that other constants
+(--widening, --lean) can be tried with no refit.
 """
 
 import argparse
@@ -14,8 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Memory
-from scipy import stats
+from scipy import signal, stats
 from sklearn import ensemble, linear_model, neighbors, tree
+from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 
 from featimp_mlflow import ablate
 from featimp_mlflow.core.intervals import LEAN, WIDENING, bounded
@@ -37,10 +39,21 @@ class Design:
     skewed: bool = False
     curved: bool = False
     group_size: int = 1
+    memory: float = 0
+    """Each row's correlation with the one before it, in the features and in the error."""
+    weighted: bool = False
+    cv: Any = 5
+    scoring: Any = None
     effort: float = 1
     """Scales the number of data sets."""
 
 
+def own_r2(model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    """A scorer that gives no per-row losses."""
+    return model.score(X, y)
+
+
+HOLDOUT, IN_TIME = ShuffleSplit(1, test_size=0.2), TimeSeriesSplit(5)
 WEAK = Design("weak feature", 500, (1, 0.7, 0.5, 0.3, 0.2), noise=4)
 """Its fourth feature is the weak one."""
 DESIGNS = {
@@ -61,6 +74,17 @@ DESIGNS = {
         Design("binary, imbalanced 800", 800, (1.5, 1, 0.7, 0.4), classes=2, shift=-3.3),
         Design("binary, grouped 600", 600, (1.5, 1, 0.7, 0.4), classes=2, group_size=10),
         Design("three classes 400", 400, (1.5, 1, 0.6), noise=2, classes=3, correlation=0.3, effort=0.6),
+    ],
+    "splits": [
+        Design("holdout 500", 500, (1, 0.7, 0.4, 0.2), cv=HOLDOUT),
+        Design("binary, holdout 800", 800, (1.5, 1, 0.7, 0.4), classes=2, cv=HOLDOUT),
+        Design("three repeats 200", 200, (1, 0.7, 0.4, 0.2), cv=RepeatedKFold(n_repeats=3), effort=0.6),
+        Design("time 600", 600, (1, 0.7, 0.4, 0.2), memory=0.7, cv=IN_TIME),
+        Design("binary, time 900", 900, (1.5, 1, 0.7, 0.4), classes=2, memory=0.5, cv=IN_TIME),
+        Design("weights 500", 500, (1, 0.7, 0.4, 0.2), weighted=True),
+        Design("binary, weights 600", 600, (1.5, 1, 0.7, 0.4), classes=2, weighted=True),
+        Design("own scorer 300", 300, (1, 0.7, 0.4), scoring=own_r2, effort=0.6),
+        Design("own scorer, holdout 500", 500, (1, 0.7, 0.4), scoring=own_r2, cv=HOLDOUT),
     ],
 }
 DATA_SETS = {"linear": 150, "neighbours": 60, "tree": 60, "forest": 50, "boosting": 30}
@@ -85,35 +109,44 @@ def learner(name: str, classify: bool) -> Any:
     return (classifier if classify else regressor)(**settings)
 
 
-def draw(design: Design, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def draw(design: Design, seed: int) -> dict[str, Any]:
+    """Return one data set, as arguments of `ablate`."""
     rng = np.random.default_rng([zlib.crc32(design.name.encode()), seed])
     real, groups = len(design.coefficients), np.arange(design.rows) // design.group_size
 
     def normal(columns: int) -> np.ndarray:
         """Half of each column's variance is shared within a group."""
         own, shared = rng.normal(size=(2, design.rows, columns))
-        return (own + shared[groups]) / np.sqrt(2)
+        fresh = (own + shared[groups]) / np.sqrt(2)
+        fresh[1:] *= np.sqrt(1 - design.memory**2)
+        return signal.lfilter([1], [1, -design.memory], fresh, axis=0)
 
     X, error = normal(real + design.noise), normal(1)[:, 0]
     X[:, :real] = np.sqrt(1 - design.correlation) * X[:, :real] + np.sqrt(design.correlation) * normal(1)
     if design.skewed:
         X, error = (stats.lognorm(0.7).ppf(stats.norm.cdf(each)) for each in (X, error))
-    signal = X[:, :real] @ design.coefficients + design.curved * X[:, 0] * X[:, 1] / 2
-    y = signal + error
+    mean = X[:, :real] @ design.coefficients + design.curved * X[:, 0] * X[:, 1] / 2
+    y = mean + error
     if design.classes:
-        latent = signal + design.shift + stats.logistic.ppf(stats.norm.cdf(error))
+        latent = mean + design.shift + stats.logistic.ppf(stats.norm.cdf(error))
         y = np.digitize(latent, [0] if design.classes == 2 else [-1, 1])
-    return X, y, groups if design.group_size > 1 else None
+    return {
+        "X": X,
+        "y": y,
+        "groups": groups if design.group_size > 1 else None,
+        "sample_weight": rng.lognormal(0, 0.8, design.rows) if design.weighted else None,
+        "cv": design.cv,
+        "scoring": design.scoring,
+    }
 
 
 def simulate(design: Design, name: str, count: int) -> list[tuple[Any, pd.DataFrame]]:
     """Return each data set's manifest and importance table, with standard errors before any widening."""
     studies = []
     for seed in range(count):
-        X, y, groups = draw(design, seed)
         model = learner(name, design.classes > 0)
         study = ablate(
-            model, X, y, groups=groups, odds=False, n_jobs=1, random_state=seed, track=False, progress=False
+            model, **draw(design, seed), odds=False, n_jobs=1, random_state=seed, track=False, progress=False
         )
         manifest, table = study.result.manifest, study.importance
         quantile = stats.t.ppf(0.975, manifest.sampling.distinct_units - 1)
@@ -132,11 +165,14 @@ def judge(
         place = {key: at for at, key in enumerate(zip(table["metric"], table["feature"], strict=True))}
         for order, metric in enumerate(manifest.metrics):
             own = [place[metric.name, subset.name] for subset in subsets]
-            delta, se = table["delta"].to_numpy()[own], widening * table["se"].to_numpy()[own]
-            found = bounded(delta, se, df, lean)
-            said = verdicts(subsets, found, subsets, metric.tolerance)
+            delta, se, low, high, said = (
+                table[name].to_numpy()[own] for name in ("delta", "se", "ci_low", "ci_high", "verdict")
+            )
+            if (widening, lean) != (WIDENING, LEAN) and design.scoring is None:
+                found = bounded(delta, widening * se, df, lean)
+                low, high, said = found.low, found.high, verdicts(subsets, found, subsets, metric.tolerance)
             for at in range(len(manifest.features)):
-                numbers = delta[at], found.low[at], found.high[at]
+                numbers = delta[at], low[at], high[at]
                 rows.append((seed, metric.name, order == 0, at, *numbers, said[at] == "important"))
     columns = ["seed", "metric", "ranks", "feature", "delta", "low", "high", "important"]
     judged = pd.DataFrame(rows, columns=columns)
@@ -180,6 +216,8 @@ def main() -> None:
         (design, name): run(design, name, max(2, round(count * design.effort * options.effort)))
         for design in DESIGNS[options.designs]
         for name, count in DATA_SETS.items()
+        # Neighbours take no weights.
+        if not (design.weighted and name == "neighbours")
     }
     # The tuning run draws other data sets of the weak feature's design.
     weak_design = replace(WEAK, name=f"{WEAK.name}, {options.designs}")
