@@ -18,6 +18,7 @@ from featimp_mlflow.core.splitting import Splitting
 from featimp_mlflow.data.dataset import Dataset, load_dataset
 from featimp_mlflow.data.roles import chosen_columns, plan_features
 from featimp_mlflow.data.spec import DataSpec
+from featimp_mlflow.data.weights import weight_unit
 from featimp_mlflow.engines.estimators import prepared
 from featimp_mlflow.engines.restrict import restrict
 from featimp_mlflow.errors import InputError
@@ -127,7 +128,7 @@ class Source:
         """Choose the features from the training rows alone: by default, those of the main file."""
         dataset, spec, model = self.dataset, self._config.data, self._own
         rows = slice(len(dataset.y) - dataset.n_test) if train is None else train
-        whole, notes = dataset.X, dataset.notes
+        whole, notes, weights = dataset.X, dataset.notes, dataset.weights
         own_columns = self.logged or (model is not None and recipes.prepares_its_columns(model))
         if self.logged:
             X = whole[chosen_columns(whole.columns, spec)]
@@ -138,6 +139,9 @@ class Source:
             X, notes = plan.apply(whole), (*notes, *plan.notes)
         if model is None:
             model = build_preset(self.model_name, dataset.task, X, estimator.built(self._config.model.params))
+            if weights is not None and (unit := weight_unit(weights[rows])) != 1:
+                weights = weights / unit
+                notes += (f"The weights are divided by their mean, {unit:.3g}, to suit the model's penalty.",)
         elif not own_columns:
             model = recipes.with_preprocessing(model, X)
         elif X.shape[1] < whole.shape[1]:
@@ -145,4 +149,4 @@ class Source:
             model = restrict(model, everything.iloc[rows], whole.columns.get_indexer(X.columns).tolist())
         if spec.target_transform == "log":
             model = recipes.with_log_target(model)
-        return Chosen(labelled(X, dataset.y, dataset.weights, dataset.task != "regression"), model, notes)
+        return Chosen(labelled(X, dataset.y, weights, dataset.task != "regression"), model, notes)

@@ -5,8 +5,8 @@ from typing import Any
 
 from featimp_mlflow.errors import InputError, did_you_mean
 
-_POSITIVE = {"1", "true", "t", "yes", "y", "ja", "oui", "si", "sí", "positive", "pos", "malignant"}
-_NEGATIVE = {"0", "-1", "false", "f", "no", "n", "nein", "non", "none", "negative", "neg", "benign"}
+_POSITIVE = {"1", "+", "true", "t", "yes", "y", "ja", "oui", "si", "sí", "positive", "pos", "malignant"}
+_NEGATIVE = {"0", "-", "-1", "false", "f", "no", "n", "nein", "non", "none", "negative", "neg", "benign"}
 _NEGATIONS = ("no ", "not ", "non-", "non ", "no_", "not_", "non_", "no-", "not-")
 
 

@@ -94,6 +94,10 @@ def type_columns(
 def _stored(column: pa.ChunkedArray) -> Any:
     """Return a column that its file has typed, in one of the four kinds that models are given."""
     kind = column.type
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "pandas.period":
+        return (
+            pd.Series(kind.to_pandas_dtype().__from_arrow__(column)).dt.start_time.dt.as_unit("us").to_numpy()
+        )
     if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
         if pa.types.is_duration(kind):
             return column.to_pandas().dt.total_seconds().to_numpy()

@@ -17,6 +17,7 @@ from featimp_mlflow.data.rereading import Rereading
 from featimp_mlflow.data.roles import chosen_columns
 from featimp_mlflow.data.spec import DataSpec
 from featimp_mlflow.data.target import read_target, target_rows
+from featimp_mlflow.data.weights import read_weights
 from featimp_mlflow.errors import InputError, did_you_mean
 
 
@@ -88,7 +89,7 @@ def load_dataset(
     else:
         X = _model_inputs(table, inputs, name, target)
         reading.check(map(plain_name, inputs))
-    weights = None if weight is None else _weights(table[weight])
+    weights = None if weight is None else read_weights(table[weight])
     split_values = None if split is None else table[split].to_numpy(copy=True)
     rereading = None if raw_columns or spec.path is None else Rereading(reading.ways)
     return Dataset(name, target, X, y, task, weights, split_values, n_test, tuple(notes), rereading)
@@ -162,16 +163,3 @@ def _model_inputs(table: pd.DataFrame, inputs: Sequence[str], source: str, targe
             f"data.target is {target!r}, an input of the model. Set it to what the model predicts."
         )
     return table[names].set_axis(list(inputs), axis="columns")
-
-
-def _weights(column: pd.Series) -> np.ndarray:
-    weights = pd.to_numeric(column.astype("str") if column.dtype.kind == "M" else column, errors="coerce")
-    bad = ~(weights >= 0).to_numpy()
-    if bad.any() or not weights.any():
-        cell = column.iloc[bad.argmax()]
-        found = "only zeros" if not bad.any() else "a blank" if pd.isna(cell) else repr(str(cell))
-        raise InputError(
-            f"the weights in {column.name!r} hold {found}. Each must be a number of 0 or more, "
-            "and some above 0. Correct them, or set data.weight to another column."
-        )
-    return weights.to_numpy(np.float64, copy=True)

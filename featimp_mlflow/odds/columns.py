@@ -85,7 +85,7 @@ def read_column(name: str, series: pd.Series, *, categorical: bool, reference: o
 def _read_numbers(name: str, series: pd.Series) -> Column | None:
     if types.is_datetime64_any_dtype(series):
         series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-    in_days = types.is_timedelta64_dtype(series)
+    in_days = series.dtype.kind == "m"
     if in_days:
         series = series.dt.total_seconds() / 86400
     if not types.is_any_real_numeric_dtype(series):

@@ -25,6 +25,8 @@ class Design:
     vif: np.ndarray
     fewest: np.ndarray
     """For each class, the fewest rows that the term's contrast rests on."""
+    class_rows: np.ndarray
+    """One entry for each class."""
 
     def contrasts(self) -> np.ndarray:
         """Return the matrix that turns fitted coefficients into those per original unit."""
@@ -70,7 +72,7 @@ def build_design(inputs: Inputs, weights: np.ndarray, counts: np.ndarray) -> Des
     estimable, vif = _inflation(scatter / np.outer(scale, scale) / (total - 1))
     for place, term in enumerate(np.flatnonzero(estimable)):
         np.divide(matrix[term], sd[term], out=matrix[place])
-    return Design(tuple(names), matrix[: estimable.sum()], estimable, centre, sd, vif, fewest)
+    return Design(tuple(names), matrix[: estimable.sum()], estimable, centre, sd, vif, fewest, class_rows)
 
 
 def _inflation(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -87,7 +87,7 @@ def _fit(inputs: Inputs, weights: np.ndarray, units: np.ndarray | None, interval
     separated = np.zeros(len(coef), dtype=bool)
     if isinstance(plain, Separation):
         separated = separating_terms(design, inputs.codes)
-        remedy = "Firth's penalty keeps them finite; trust their direction more than their size."
+        remedy = "Firth's penalty keeps them finite, but the data do not settle their size."
         notes.append(separation_note(plain, design, inputs.codes, remedy))
 
     robust = units is not None or not counted

@@ -11,6 +11,8 @@ from featimp_mlflow.odds.inputs import Inputs
 
 _MAX_VIF = 10
 _MIN_ROWS = 5
+_ROWS_PER_TERM = 2
+"""With fewer rows of a class for each term, estimates are inflated and their intervals too narrow."""
 
 
 def odds_terms(
@@ -44,6 +46,8 @@ def _doubts(design: Design, term: int, outcome: int, separated: bool) -> list[st
         doubts.append("separates the classes")
     elif design.fewest[term, [0, outcome]].min() < _MIN_ROWS:
         doubts.append("rests on few rows" if design.names[term][1] is None else "rare level")
+    elif design.class_rows[[0, outcome]].min() < _ROWS_PER_TERM * (len(design.matrix) - 1):
+        doubts.append("rare class")
     if not design.estimable[term]:
         doubts.append("aliased with other terms")
     elif design.vif[term] > _MAX_VIF:

@@ -106,7 +106,7 @@ def reading(result: StudyResult) -> str:
 
 
 def forest(result: StudyResult) -> Table:
-    """Return the forest plot: stable terms by outcome, then the unstable ones."""
+    """Return the forest plot: stable terms by outcome, the strongest first, then the unstable ones."""
     found = effects(result)
     outcomes = list(dict.fromkeys(term.outcome for term in result.odds.terms)) if result.odds else []
     several = len(outcomes) > 1
@@ -124,9 +124,8 @@ def forest(result: StudyResult) -> Table:
             why = term.note if term.coef is None else f"{effect.unit}; {term.note}"
             unstable.append(Row(name, (*cells, Cell(why)), "unstable", point))
     parts = [
-        Part(f"Odds of {_contest(result, outcome)}" if several else "", stable[outcome])
-        for outcome in outcomes
-        if stable[outcome]
+        Part(f"Odds of {_contest(result, outcome)}" if several else "", rows)
+        for outcome, rows in stable.items()
     ]
     if unstable:
         parts.append(Part("Unstable or inestimable: do not rely on these", unstable, minor=True))

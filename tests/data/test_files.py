@@ -246,3 +246,8 @@ def test_another_code_page_is_pointed_out_and_can_be_named(write, word, encoding
 def test_western_words_and_symbols_need_no_encoding(write):
     words = ["Größe", "créée", "Þórður", "jäääär", "m³/h", "€€€€", "„gut“", "SÃO", "¿Qué?", "±5°C"]
     assert read_table(write("\n".join(["a", *words]).encode("cp1252"))).a.tolist() == words
+
+
+def test_a_period_in_parquet_is_the_date_of_its_start(tmp_path):
+    pd.DataFrame({"m": pd.PeriodIndex(["2020-03", None], freq="M")}).to_parquet(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet")["m"].tolist() == [pd.Timestamp(2020, 3, 1), pd.NaT]

@@ -236,3 +236,16 @@ def test_a_rare_first_class_gives_way_to_the_commonest_as_reference():
     assert fit_odds(X, y).reference_class == "5"
     assert fit_odds(X, y, reference_class=3).reference_class == "3"
     assert fit_odds(X, np.repeat([3, 4, 5], [35, 165, 400])).reference_class == "3"
+
+
+def test_a_class_with_under_two_rows_for_each_term_is_marked():
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2], [200, 16, 15])
+    table = odds_table(fit_odds(pd.DataFrame(rng.normal(size=(len(y), 8))), y)).dropna(subset="rank")
+    assert table.groupby("outcome")["note"].agg(set).to_dict() == {"1": {""}, "2": {"rare class"}}
+
+
+def test_a_duration_held_by_arrow_is_a_slope_per_day():
+    X, y, _ = draw()
+    waits = pd.to_timedelta(X["a"], unit="D").astype("duration[ns][pyarrow]")
+    assert_matches(fit_odds(waits.to_frame(), y), sm.Logit(y, sm.add_constant(X["a"])).fit(disp=0))
