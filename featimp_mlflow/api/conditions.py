@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from featimp_mlflow.api.request import Plan, Request
 from featimp_mlflow.core.problem import Problem
@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from featimp_mlflow.api.ledger import Ledger
 
 
-def ledger_of(plan: Plan, role: str, held_out: Problem | None = None) -> "Ledger | None":
+def ledger_of(plan: Plan, role: str, held_out: Problem | None = None, odds: Any = None) -> "Ledger | None":
     """Open the store, unless the run is untracked."""
     if plan.request.tracking is None:
         return None
     from featimp_mlflow.api.ledger import Ledger
 
-    return Ledger(plan, plan.request.tracking, role, held_out)
+    return Ledger(plan, plan.request.tracking, role, held_out, odds)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from featimp_mlflow.api.conditions import ledger_of, running
 from featimp_mlflow.api.models import why_no_model
-from featimp_mlflow.api.request import Plan, Request, make_plan
+from featimp_mlflow.api.request import Plan, Request, make_plan, related_rows
 from featimp_mlflow.api.results import Elimination
 from featimp_mlflow.api.walk import Walk, hold, score_held_out
 from featimp_mlflow.core import elimination
@@ -61,17 +61,19 @@ def run_elimination(request: Request, options: EliminationOptions) -> Eliminatio
             return ledger.finished
         with Walk(plan) as walk:
             progress.stage("Fitting the base")
-            start = walk.go_to(problem.features)
+            walk.go_to(problem.features)
+            base = base_record(problem, plan.metrics, walk.bases)
             final = hold(plan, tested, held_out[1].sampling) if tested and held_out else None
-            metrics = describe_metrics(plan.metrics, base_record(problem, plan.metrics, walk.bases), {})
+            metrics = describe_metrics(plan.metrics, base, {})
             notes = [*warning_notes(caught), *filter(None, [why_no_model(plan)])]
+            notes += related_rows(held_out[1]) if held_out and held_out[1].straddling else []
             manifest = plan.manifest(walk.runner.engine, metrics, subsets, notes)
             manifest = replace(manifest, elimination=rule, name=f"elimination, {manifest.name}")
             if ledger:
                 from featimp_mlflow.api.tracked import track_elimination
 
-                return track_elimination(ledger, walk, manifest, start, final, progress)
+                return track_elimination(ledger, walk, manifest, base, final, progress)
             rounds: list[RoundRecord] = []
             walk.finish(manifest, rounds, lambda record: None, progress)
-            closing = score_held_out(plan, manifest, start, rounds, final)
+            closing = score_held_out(plan, manifest, base, rounds, final)
             return Elimination(elimination.elimination_result(manifest, rounds, closing))

@@ -16,7 +16,7 @@ from featimp_mlflow.core.fingerprints import fingerprints
 from featimp_mlflow.core.problem import take_columns
 from featimp_mlflow.core.records import FoldScores, Manifest
 from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.core.settings import as_yaml
+from featimp_mlflow.core.settings import as_yaml, recipe_digest
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.tracking import reading, runs
@@ -33,6 +33,7 @@ _FINGERPRINTS = {
     "folds": "the folds",
     "model": "the model",
     "held_out": "the held-out rows",
+    "odds": "the settings of the odds ratios",
 }
 
 
@@ -46,7 +47,7 @@ class Ledger:
     """That run's result, when it leaves nothing to do."""
     _last_model: Future[Any] | None = None
 
-    def __init__(self, plan: Plan, tracking: Tracking, role: str, fingerprinted: Any = None) -> None:
+    def __init__(self, plan: Plan, tracking: Tracking, role: str, fingerprinted: Any, odds: Any) -> None:
         """Open the store before any fitting, and refuse to resume what has changed."""
         self.plan, self.tracking, self._role = plan, tracking, role
         runs.check_tags(tracking.tags)
@@ -54,6 +55,8 @@ class Ledger:
         self._fingerprints = fingerprints(plan.problem, plan.model)
         if fingerprinted is not None:
             self._fingerprints["held_out"] = "".join(fingerprints(fingerprinted, None).values())
+        if odds:
+            self._fingerprints["odds"] = recipe_digest(odds)
         if tracking.resume is None:
             place = find_place(self.store, tracking.experiment, tracking.tags)
             self._place = replace(
@@ -66,6 +69,11 @@ class Ledger:
             changed = [key for key in _FINGERPRINTS if known.get(key) != now.get(key)]
             # The held-out digest covers the training rows too, so it is named only when alone.
             self.refuse([_FINGERPRINTS[key] for key in changed if key != "held_out" or len(changed) == 1])
+            was, asked = (
+                [(metric.name, metric.definition) for metric in metrics if not metric.companion]
+                for metrics in (self.stored.manifest.metrics, plan.metrics)
+            )
+            self.refuse(["the metrics"] if was != asked else [])
         self.finished = finished(self.store, self.stored)
         if self.finished is None:
             check_free(self.stored.run)

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from featimp_mlflow.api.request import Plan
+from featimp_mlflow.core.folds import COPIES
 from featimp_mlflow.core.problem import Problem, Table, take_rows
 from featimp_mlflow.core.records import OddsRecord
 from featimp_mlflow.engines.estimators import fit_model
@@ -29,6 +30,12 @@ class OddsOptions:
     missing: str = "indicator"
     interval: str = "auto"
     categorical: Any = None
+
+    @property
+    def changed(self) -> dict[str, Any]:
+        """Those that shape the table and are not at their defaults."""
+        usual = vars(OddsOptions())
+        return {key: value for key, value in vars(self).items() if value not in (usual[key], [], {})}
 
 
 def as_frame(X: Table, features: tuple[str, ...]) -> pd.DataFrame:
@@ -83,7 +90,7 @@ def plan_odds(
         check_odds_options(as_frame(problem.X, problem.features), problem.y, **settings)
     except OddsUnavailable as error:
         return f"There are no odds ratios: {error}"
-    return partial(_fitted, plan.request.split.unit == "groups", settings)
+    return partial(_fitted, plan.request.split.unit in ("groups", COPIES), settings)
 
 
 def _fitted(grouped: bool, settings: dict[str, Any], problem: Problem) -> OddsRecord:

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from featimp_mlflow import __version__
-from featimp_mlflow.core.folds import Split
+from featimp_mlflow.core.folds import COPIES, Split
 from featimp_mlflow.core.inputs import Labelled, make_problem
 from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.metrics import Metric, choose_metrics
@@ -120,6 +122,7 @@ class Plan:
             engine_reason=engine.reason,
             removal=engine.removal,
             seed=problem.seed,
+            target_sd=float(problem.codes.std()) if problem.task == "regression" else None,
             notes=(*self.notes, *notes),
             settings=dict(about.settings),
             command=about.command,
@@ -139,7 +142,16 @@ def make_plan(request: Request) -> Plan:
     metrics, left_out = choose_metrics(request.scoring, problem, responses(model))
     groups = named_groups(request.feature_groups, problem.features)
     notes = (*request.about.notes, *remarks(data.X, data.y, problem.task, problem.features), *left_out)
-    if problem.units is not None and request.split.unit == "sets of identical rows":
-        copies = len(problem.y) - len(set(problem.units.tolist()))
-        notes += (f"{copies:,} rows are copies of others, and stay with them on one side of each split.",)
-    return Plan(request, model, problem, metrics, groups, notes)
+    return Plan(request, model, problem, metrics, groups, (*notes, *related_rows(request.split)))
+
+
+def related_rows(split: Split) -> list[str]:
+    """Say which rows belong together, and whether the user's own split parts them."""
+    if split.units is None or split.unit not in ("groups", COPIES):
+        return []
+    if parted := split.straddling:
+        how = "are copies of training rows" if split.unit == COPIES else "share a group with training rows"
+        return [f"{parted:,} test rows {how}, so the scores are optimistic for new cases."]
+    copies = len(split.units) - len(np.unique(split.units))
+    kept = f"{copies:,} rows are copies of others, and stay with them on one side of each split."
+    return [kept] if split.unit == COPIES else []

@@ -13,7 +13,9 @@ from featimp_mlflow.api.results import Study, tables
 from featimp_mlflow.api.work import Work
 from featimp_mlflow.core.base import FoldBase, base_record, check_tolerance, describe_metrics, heavy_rows
 from featimp_mlflow.core.clusters import copied_columns, find_clusters
+from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.metrics import MAE, mae_companion
+from featimp_mlflow.core.names import some_names
 from featimp_mlflow.core.problem import Table, take_rows
 from featimp_mlflow.core.records import AblationRecord, BaseRecord, Manifest, OddsRecord
 from featimp_mlflow.core.scoring import FoldScorer
@@ -37,6 +39,7 @@ class StudyOptions:
     odds: OddsOptions = field(default_factory=OddsOptions)
     logged: "tuple[LoggedModel, Table] | None" = None
     """A model from the store, with the table that it takes."""
+    log_target: bool = False
 
 
 def run_study(request: Request, options: StudyOptions) -> Study:
@@ -46,19 +49,22 @@ def run_study(request: Request, options: StudyOptions) -> Study:
         problem, logged = plan.problem, options.logged and (options.logged[0].model, options.logged[1])
         tolerances = check_tolerance(options.tolerance, plan.metrics)
         odds = plan_odds(plan, options.odds, logged)
-        ledger = ledger_of(plan, "study")
+        ledger = ledger_of(plan, "study", odds=options.odds.changed)
         if ledger and isinstance(ledger.finished, Study):
             return ledger.finished
         clusters = find_clusters(problem.X, problem.seed) if options.clusters else []
         copied = copied_columns(problem.X, clusters, problem.seed)
         with Runner(plan.model, problem, plan.metrics, request.engine, request.compute) as runner:
             progress.stage("Fitting the base", len(problem.folds))
-            reference, base = _reduce(plan, runner.base(advance=progress.advance), logged)
+            unscored = _why_unscored(plan, logged[0], options.log_target) if logged else None
+            reference, base = _reduce(
+                plan, runner.base(advance=progress.advance), None if unscored else logged
+            )
             manifest = plan.manifest(
                 runner.engine,
                 describe_metrics(reference.metrics, base, tolerances),
                 study_subsets(problem.features, plan.groups, clusters, copied),
-                [*warning_notes(caught), *filter(None, [why_no_model(plan)])],
+                [*warning_notes(caught), *filter(None, [why_no_model(plan), unscored])],
             )
             manifest = replace(manifest, odds_skipped=odds if isinstance(odds, str) else None)
             work = Work(plan, runner, reference, base, None if isinstance(odds, str) else odds, progress)
@@ -81,6 +87,18 @@ def _reduce(
     record = base_record(problem, metrics, bases)
     record = replace(record, heavy_rows=heavy, logged=_logged_scores(plan, *logged) if logged else {})
     return Reference(metrics, tuple(base.measures for base in bases), ()), record
+
+
+def _why_unscored(plan: Plan, model: Any, log_target: bool) -> str | None:
+    """Say why the logged model's predictions cannot be set against this target."""
+    learned = np.ravel(getattr(model, "classes_", ())).tolist()
+    if log_target:
+        why = "it may predict either the target or its logarithm"
+    elif learned and not set(learned) & set(plan.problem.classes.tolist()):
+        why = f"it learned the classes as {some_names([*map(label_text, learned)])}"
+    else:
+        return None
+    return f"The logged model's own score is left out, because {why}."
 
 
 def _logged_scores(plan: Plan, model: Any, X: Table) -> dict[str, float]:

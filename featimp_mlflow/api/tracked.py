@@ -13,7 +13,7 @@ from featimp_mlflow.api.walk import HeldOut, Walk, score_held_out
 from featimp_mlflow.api.work import Work
 from featimp_mlflow.core import elimination
 from featimp_mlflow.core.ranking import importance_table
-from featimp_mlflow.core.records import AblationRecord, FoldScores, Manifest, RoundRecord
+from featimp_mlflow.core.records import AblationRecord, BaseRecord, Manifest, RoundRecord
 from featimp_mlflow.core.subsets import columns_of
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.execution.runner import Chore
@@ -76,13 +76,13 @@ def track_elimination(
     ledger: Ledger,
     walk: Walk,
     manifest: Manifest,
-    start: dict[str, FoldScores],
+    base: BaseRecord,
     final: HeldOut | None,
     progress: Progress,
 ) -> Elimination:
     """Write the rounds that the elimination lacks, and summarize it."""
     first = ledger.stored.rounds.get(1) if ledger.stored else None
-    ledger.check_same(manifest, first.before if first else {}, start)
+    ledger.check_same(manifest, first.before if first else {}, base.metrics)
     with ledger.opened(manifest) as (manifest, stored):
         journal = ledger.journal
         rounds = walk.retrace(
@@ -101,8 +101,8 @@ def track_elimination(
 
         walk.finish(manifest, rounds, write, progress)
         progress.stage("Scoring the selected model")
-        closing = score_held_out(ledger.plan, manifest, start, rounds, final)
-        selected = set(elimination.selection(manifest, start, rounds))
+        closing = score_held_out(ledger.plan, manifest, base, rounds, final)
+        selected = set(elimination.selection(manifest, base.metrics, rounds))
         if journal.run_id not in stored.with_model or closing != stored.closing:
             journal.child_ids["selected"] = journal.run_id
             keep = [column for column, name in enumerate(manifest.features) if name in selected]

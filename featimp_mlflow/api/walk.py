@@ -6,12 +6,13 @@ from typing import Any
 
 from featimp_mlflow.api.request import Plan
 from featimp_mlflow.core import elimination
-from featimp_mlflow.core.base import FoldBase, own_scores
+from featimp_mlflow.core.base import FoldBase, fold_scores, own_scores, paired_baseline
 from featimp_mlflow.core.metrics import Metric, on_other_folds
 from featimp_mlflow.core.names import some_names
 from featimp_mlflow.core.problem import Columns, Problem, Table
 from featimp_mlflow.core.records import (
     AblationRecord,
+    BaseRecord,
     ClosingRecord,
     FoldScores,
     Manifest,
@@ -146,21 +147,24 @@ def _score_once(plan: Plan, problem: Problem, metrics: tuple[Metric, ...], left:
 def score_held_out(
     plan: Plan,
     manifest: Manifest,
-    start: dict[str, FoldScores],
+    base: BaseRecord,
     rounds: list[RoundRecord],
     final: HeldOut | None,
 ) -> ClosingRecord:
     """Score the selected model on the test rows, paired with the full one."""
     if final is None:
-        return ClosingRecord(start, {}, {}, (), None)
-    left, full = elimination.selection(manifest, start, rounds), final.full.measures
-    measures = _score_once(plan, final.problem, final.metrics, left).measures
+        return ClosingRecord(base.metrics, {}, {}, (), None, base.baseline)
+    left, full = elimination.selection(manifest, base.metrics, rounds), final.full.measures
+    scored = _score_once(plan, final.problem, final.metrics, left)
     selected = {
         name: FoldScores((own.score,), (float(variance(own.influence - full[name].influence)),))
-        for name, own in measures.items()
+        for name, own in scored.measures.items()
     }
     intervals = {metric.name: metric.interval for metric in final.metrics}
     infos = tuple(
         replace(info, interval=intervals[info.name]) for info in manifest.metrics if info.name in intervals
     )
-    return ClosingRecord(start, own_scores([final.full]), selected, infos, final.sampling)
+    baseline = fold_scores([paired_baseline(final.problem, final.metrics, 0, scored)])
+    return ClosingRecord(
+        base.metrics, own_scores([final.full]), selected, infos, final.sampling, base.baseline, baseline
+    )

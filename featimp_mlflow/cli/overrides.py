@@ -89,15 +89,17 @@ def _mapping(key: str, name: str, typed: str) -> dict[str, Any]:
 
 def _value(key: str, typed: str, sweep: bool) -> str:
     kinds = {get_origin(kind) or kind for kind in (KEYS.get(key), *get_args(KEYS.get(key)))}
-    if typed == "null" or (sweep and _SWEEP.fullmatch(typed)):
+    if sweep and _SWEEP.fullmatch(typed):
         return typed
-    if list in kinds:
-        lists = _split(typed) if sweep else [typed]
-        return ",".join(f"[{','.join(map(_quoted, _names(each)))}]" for each in lists)
-    choices = _split(typed) if sweep and not os.path.exists(typed) else [typed]
-    if holds_text(key):
-        return ",".join(_quoted(_text(each)) for each in choices)
-    return ",".join(map(_literal, choices))
+
+    def choice(each: str) -> str:
+        if each == "null":
+            return each
+        if list in kinds:
+            return f"[{','.join(map(_quoted, _names(each)))}]"
+        return _quoted(_text(each)) if holds_text(key) else _literal(each)
+
+    return ",".join(map(choice, _split(typed) if sweep and not os.path.exists(typed) else [typed]))
 
 
 def _literal(typed: str) -> str:

@@ -112,7 +112,9 @@ def study(config: Config, invocation: Invocation) -> Study:
     categorical = [name for name in source.categorical() if whole or name in chosen.data.features]
     odds = OddsOptions(**asdict(config.odds), categorical=categorical)
     logged = (source.logged, table) if source.logged else None
-    options = StudyOptions(config.ablation.clusters, config.ablation.tolerance, odds, logged)
+    options = StudyOptions(
+        config.ablation.clusters, config.ablation.tolerance, odds, logged, bool(config.data.target_transform)
+    )
     return run_study(_request(config, source, chosen, split, invocation), options)
 
 

@@ -51,7 +51,9 @@ def base_record(problem: Problem, metrics: Sequence[Metric], bases: Sequence[Fol
     """Reduce the base to what is stored."""
     return BaseRecord(
         metrics=own_scores(bases),
-        baseline=fold_scores([_baseline(problem, metrics, fold, base) for fold, base in enumerate(bases)]),
+        baseline=fold_scores(
+            [paired_baseline(problem, metrics, fold, base) for fold, base in enumerate(bases)]
+        ),
         block_sums={
             metric.name: tuple(_block_sums(base.measures[metric.name].influence) for base in bases)
             for metric in metrics
@@ -64,7 +66,8 @@ def _block_sums(influence: np.ndarray) -> tuple[float, ...]:
     return tuple(np.bincount(np.arange(len(influence)) % count, influence).tolist()) if count > 1 else ()
 
 
-def _baseline(problem: Problem, metrics: Sequence[Metric], fold: int, base: FoldBase) -> Paired:
+def paired_baseline(problem: Problem, metrics: Sequence[Metric], fold: int, base: FoldBase) -> Paired:
+    """Score the no-skill model on one fold, against a model's scores there."""
     train, test = problem.folds[fold].train, problem.folds[fold].test
     predictions = no_skill(prior_of(problem, train), len(test), base.predictions)
     fitted = None
@@ -127,6 +130,7 @@ def describe_metrics(
             tolerances.get(metric.name, _usual_tolerance(metric, base)),
             metric.stepwise,
             metric.companion,
+            metric.definition,
         )
         for metric in metrics
     )

@@ -13,6 +13,8 @@ from featimp_mlflow.core.results import ComparisonResult, StudyResult
 
 NOT_RUN = "it has not run"
 """In place of an error, for a job of a stopped sweep."""
+_OTHER_SCALE = 5
+"""Targets whose standard deviations differ by this factor are in other units, whatever their names."""
 _SCORES = ["study", "metric", "base_score", "se", "baseline", "behind_best", "ci_low", "ci_high", "run_id"]
 
 
@@ -71,8 +73,11 @@ def _shared_metric(manifests: Sequence[Manifest]) -> str | None:
     # An error in dollars and one in kilograms share a name, and nothing else.
     if len({(manifest.task, manifest.target, manifest.classes) for manifest in manifests}) > 1:
         return None
-    own = [[metric.name for metric in manifest.metrics if not metric.companion] for manifest in manifests]
-    return next((name for name in own[0] if all(name in names for names in own)), None)
+    spreads = [manifest.target_sd for manifest in manifests if manifest.target_sd]
+    if spreads and max(spreads) > _OTHER_SCALE * min(spreads):
+        return None
+    own = [[(m.name, m.definition) for m in manifest.metrics if not m.companion] for manifest in manifests]
+    return next((metric[0] for metric in own[0] if all(metric in others for others in own)), None)
 
 
 def _behind(best: BaseRecord, other: BaseRecord, manifest: Manifest, name: str) -> tuple[float, float]:
@@ -129,7 +134,9 @@ def _features(table: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 def _notes(manifests: Sequence[Manifest], shared: str | None) -> tuple[str, ...]:
     notes = []
-    if not _same(manifests, "target"):
+    if len({m.classes for m in manifests}) == 1 < len({m.positive_class for m in manifests}):
+        notes.append("The positive class differs between the studies, so scores are not paired.")
+    elif not _same(manifests, "target"):
         notes.append(
             "The data differ between the studies (other rows, target or weights), so scores are not paired."
         )
@@ -141,7 +148,8 @@ def _notes(manifests: Sequence[Manifest], shared: str | None) -> tuple[str, ...]
         notes.append("The data differ between the studies: the target is the same, and the features are not.")
     if shared is None:
         notes.append(
-            "The studies share no metric on one target, so each keeps its own and they have no common scale."
+            "The studies share no metric that means the same on one target, so each keeps its own and they "
+            "have no common scale."
         )
     elif any(manifest.metrics[0].name != shared for manifest in manifests):
         notes.append(

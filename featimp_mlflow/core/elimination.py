@@ -1,13 +1,14 @@
 """Backward elimination's choices, and its tables, from the records of its rounds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from featimp_mlflow.core.intervals import ROUNDING, deltas, standard_error
-from featimp_mlflow.core.ranking import falling_order
+from featimp_mlflow.core.ranking import falling_order, skill
 from featimp_mlflow.core.records import (
     AblationRecord,
     ClosingRecord,
@@ -162,4 +163,9 @@ def elimination_result(
     chosen, rule = _choice(manifest, path, rounds)
     path.loc[chosen, "chosen"] = True
     selected = remaining(manifest, rounds[:chosen])
-    return EliminationResult(manifest, path, selected, rule, _test_table(closing), test_rows, failures)
+    found = EliminationResult(manifest, path, selected, rule, _test_table(closing), test_rows, failures)
+    full = skill(start, closing.baseline, manifest.metrics[0], manifest.sampling)
+    tested = None
+    if closing.sampling:
+        tested = skill(closing.selected, closing.test_baseline, closing.metrics[0], closing.sampling)
+    return replace(found, full_skill=full, selected_skill=tested)

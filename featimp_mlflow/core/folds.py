@@ -13,6 +13,7 @@ from featimp_mlflow.core.records import Sampling
 from featimp_mlflow.errors import InputError, one_line
 
 FOLDS_KEY = "split.folds (cv in Python)"
+COPIES = "sets of identical rows"
 _BALANCED_GROUPS = 2000
 """Past this many groups chance balances the folds, and scikit-learn's search for balance is slow."""
 
@@ -25,6 +26,13 @@ class Split:
     description: str
     units: np.ndarray | None = None
     unit: str = "rows"
+
+    @property
+    def straddling(self) -> int:
+        """The most test rows of a fold whose unit also has rows to train on."""
+        if (units := self.units) is None:
+            return 0
+        return max(int(np.isin(units[fold.test], units[fold.train]).sum()) for fold in self.folds)
 
     @property
     def sampling(self) -> Sampling:
@@ -181,9 +189,14 @@ def time_folds(moments: np.ndarray, folds: int) -> Split:
 
 
 def latest(moments: np.ndarray, size: float, key: str) -> Split:
-    """Hold out the latest moments."""
-    count = int(moments.max()) + 1
-    return _in_time(moments, [(count - _test_count(size, count, "times", key), count)], "the latest rows")
+    """Hold out the latest moments, as many as come nearest to this share of the rows."""
+    later = len(moments) - np.cumsum(np.bincount(moments))[:-1]
+    if not len(later):
+        raise InputError(
+            f"every row has the same time, so {key} cannot hold out the latest. Give more times."
+        )
+    start = 1 + int(np.abs(later - _test_count(size, len(moments), "rows", key)).argmin())
+    return _in_time(moments, [(start, len(later) + 1)], "the latest rows")
 
 
 def given(cv: Any, X: Table, y: np.ndarray, groups: Any, rows: Rows) -> Split:

@@ -12,8 +12,10 @@ from sklearn.metrics import class_likelihood_ratios, get_scorer, get_scorer_name
 
 from featimp_mlflow.core import influence
 from featimp_mlflow.core.influence import Scored, Truth
+from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.problem import Problem, Response
 from featimp_mlflow.core.records import IntervalMethod
+from featimp_mlflow.core.settings import recipe_digest
 from featimp_mlflow.errors import InputError, did_you_mean
 
 Formula = Callable[[Truth, np.ndarray], Scored]
@@ -37,11 +39,12 @@ _FORMULAS: dict[str, tuple[Formula, IntervalMethod]] = {
         for name, formula in influence.COUNTED.items()
     },
 }
+_ONE_SIDED = ("f1", "precision", "recall", "jaccard")
 _FOR_MORE_CLASSES = {
     "roc_auc": "roc_auc_ovr",
     "positive_likelihood_ratio": "balanced_accuracy",
     "neg_negative_likelihood_ratio": "balanced_accuracy",
-    **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
+    **{name: f"{name}_macro" for name in _ONE_SIDED},
 }
 _USUAL_NAMES = {
     "auc": "roc_auc",
@@ -66,6 +69,8 @@ class Metric:
     """scikit-learn's name for it, when it has a formula here. `name` may be the user's own."""
     interval: IntervalMethod
     companion: bool = False
+    definition: str = ""
+    """As in `MetricInfo`."""
 
     @property
     def formula(self) -> Formula | None:
@@ -161,12 +166,17 @@ def _metric(name: str, given: Any, problem: Problem, offered: frozenset[Response
             f"Choose another model, or set {KEY} to one of {', '.join(_defaults(problem, offered))}."
         )
     if isinstance(given, str) and given in _FORMULAS:
-        return Metric(name, scorer, response, given, _FORMULAS[given][1])
+        meant = (
+            [given, label_text(problem.classes.tolist()[problem.positive])] if given in _ONE_SIDED else given
+        )
+        definition = "" if meant == name else recipe_digest(meant)
+        return Metric(name, scorer, response, given, _FORMULAS[given][1], definition=definition)
     if problem.weights is not None and not _takes(getattr(scorer, "_score_func", scorer), "sample_weight"):
         raise InputError(
             f"the scorer {name!r} takes no sample_weight. Add that argument, or drop the weights."
         )
-    return Metric(name, scorer, response, None, _general_interval(problem))
+    definition = recipe_digest([scorer, getattr(scorer, "_score_func", None)])
+    return Metric(name, scorer, response, None, _general_interval(problem), definition=definition)
 
 
 def _takes(function: Any, argument: str) -> bool:

@@ -17,7 +17,7 @@ from featimp_mlflow.core.records import (
     Sampling,
     Subset,
 )
-from featimp_mlflow.core.results import StudyResult
+from featimp_mlflow.core.results import Skill, StudyResult
 from featimp_mlflow.core.verdicts import verdicts
 
 _NUMBERS = ("base_score", "score", "delta", "ci_low", "ci_high", "p_value")
@@ -28,7 +28,7 @@ _IMPORTANCE = {
     "rank": "Int64",
     "run_id": "str",
 }
-_SCORES = ("metric", "base_score", "se", "baseline", "gain", "ci_low", "ci_high", "logged_score")
+_SCORES = (*Skill._fields, "logged_score")
 
 
 def falling_order(values: np.ndarray, scale: float) -> np.ndarray:
@@ -82,13 +82,19 @@ def _row(
     return (subset.name, subset.kind, members, metric.name, *numbers, verdict, rank, record.run_id)
 
 
-def _score_row(base: BaseRecord, metric: MetricInfo, sampling: Sampling) -> tuple[Any, ...]:
-    own, against = base.metrics[metric.name], [np.nan] * 4
-    if baseline := base.baseline.get(metric.name):
+def skill(
+    scores: dict[str, FoldScores], baselines: dict[str, FoldScores], metric: MetricInfo, sampling: Sampling
+) -> Skill:
+    """Set a model's score beside the no-skill baseline's."""
+    own, against = scores[metric.name], [np.nan] * 4
+    if baseline := baselines.get(metric.name):
         gain = deltas(own, [baseline], metric, sampling)
         against = [float(np.mean(baseline.scores)), gain.mean[0], gain.low[0], gain.high[0]]
-    se = standard_error(own, metric, sampling)
-    return (metric.name, np.mean(own.scores), se, *against, base.logged.get(metric.name, np.nan))
+    return Skill(metric.name, float(np.mean(own.scores)), standard_error(own, metric, sampling), *against)
+
+
+def _score_row(base: BaseRecord, metric: MetricInfo, sampling: Sampling) -> tuple[Any, ...]:
+    return (*skill(base.metrics, base.baseline, metric, sampling), base.logged.get(metric.name, np.nan))
 
 
 def study_result(

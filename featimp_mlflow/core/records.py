@@ -40,6 +40,8 @@ class MetricInfo:
     """Whether it moves only when a predicted class changes, as accuracy does."""
     companion: bool = False
     """Whether the study added it (MAE, when a few rows carry the loss). Not in `importance`."""
+    definition: str = ""
+    """A digest of what the name leaves open: the user's scorer, or the positive class of F1 and the like."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,10 @@ class Manifest:
     run_id: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
-    """Digests under the keys `data`, `target`, `folds` and `model`."""
+    """Digests under the keys `data`, `target`, `folds` and `model`; at times `held_out` and `odds`."""
     elimination: "EliminationRule | None" = None
+    target_sd: float | None = None
+    """Of a quantity. It tells a price from its logarithm when both have one name."""
     format: int = FORMAT
 
 
@@ -221,3 +225,7 @@ class ClosingRecord:
     """Paired with `full`."""
     metrics: tuple[MetricInfo, ...]
     sampling: Sampling | None
+    baseline: dict[str, FoldScores] = field(default_factory=dict)
+    """The no-skill model in cross-validation, paired with `start`."""
+    test_baseline: dict[str, FoldScores] = field(default_factory=dict)
+    """The no-skill model on the held-out rows, paired with `selected`."""

@@ -1,10 +1,23 @@
 """The tables built from records, ready to be shown."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 from featimp_mlflow.core.records import HeavyRows, Manifest, OddsRecord
+
+
+class Skill(NamedTuple):
+    """A model's score, and its gain over the no-skill baseline with that gain's interval."""
+
+    metric: str
+    base_score: float
+    se: float
+    baseline: float
+    gain: float
+    ci_low: float
+    ci_high: float
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,10 @@ class EliminationResult:
     test_rows: int
     failures: tuple[tuple[str, str], ...] = ()
     missing: tuple[str, ...] = ()
+    full_skill: Skill | None = None
+    """Of the full model in cross-validation. None when unfinished."""
+    selected_skill: Skill | None = None
+    """Of the selected model on the held-out rows, if there are any."""
 
 
 @dataclass(frozen=True)

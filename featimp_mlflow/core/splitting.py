@@ -6,14 +6,28 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from featimp_mlflow.core import folds
 from featimp_mlflow.core.copies import copy_units
 from featimp_mlflow.core.folds import Rows, Split
 from featimp_mlflow.core.inputs import Labelled, encode
+from featimp_mlflow.core.labels import label_text
+from featimp_mlflow.core.names import some_names
 from featimp_mlflow.core.problem import Fold
 from featimp_mlflow.errors import InputError
+
+
+def _check_classes(train: np.ndarray, test: np.ndarray, source: str) -> None:
+    """Refuse test rows that spell a class in another way. One more among many classes is just rare."""
+    known, tested = ({*map(label_text, pd.unique(y).tolist())} for y in (train, test))
+    if tested - known and (len(known) == 2 or known - tested):
+        raise InputError(
+            f"the test rows of {source} have {some_names(sorted(tested - known))} in the target, and the "
+            f"training rows only {some_names(sorted(known))}. Write the classes the same way in both, "
+            "or leave those rows out."
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +51,7 @@ class Splitting:
             return Rows(len(data.y), strata, units, "groups")
         own = isinstance(self.cv, int | np.integer)
         copies = copy_units(data.X, data.y) if own else None
-        return Rows(len(data.y), strata, copies, "rows" if copies is None else "sets of identical rows")
+        return Rows(len(data.y), strata, copies, "rows" if copies is None else folds.COPIES)
 
     def draw(self, data: Labelled) -> Split:
         """The folds of a study."""
@@ -62,6 +76,8 @@ class Splitting:
 
     def last_rows(self, data: Labelled, count: int, source: str) -> Split:
         """Test on rows that came separately and stand last."""
+        if data.classify:
+            _check_classes(data.y[:-count], data.y[-count:], source)
         return folds.last_rows(self._rows(data), count, source)
 
     def hold_out(self, data: Labelled, size: float, key: str) -> Split:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from featimp_mlflow.core.results import EliminationResult
-from featimp_mlflow.report.findings import failed, subject, unfinished
+from featimp_mlflow.report.findings import failed, lack_of_skill, subject, unfinished
 from featimp_mlflow.report.study import method
 from featimp_mlflow.report.views import Cell, Outline, Part, Row, Section, Table
 from featimp_mlflow.report.wording import Metric, counted, interval, listed, number, places_for, quoted
@@ -15,7 +15,7 @@ def outline(result: EliminationResult) -> Outline:
     return Outline(
         f"Which features are enough to predict {quoted(result.manifest.target)}?",
         subject(result.manifest),
-        unfinished(result.missing, "elimination") + failed(result.failures),
+        unfinished(result.missing, "elimination") + _no_skill(result) + failed(result.failures),
         _findings(result),
         tables,
         result.manifest.notes,
@@ -59,6 +59,17 @@ def verdict_on_test(result: EliminationResult) -> list[str]:
     elif row.ci_low < row.ci_high:
         sentence += f" The difference cannot be told from noise ({span})."
     return [sentence]
+
+
+def _no_skill(result: EliminationResult) -> list[str]:
+    how, tested = lack_of_skill(result.full_skill), result.selected_skill
+    # Noise can drown a model, such as neighbours, that the selection then rescues.
+    if not how or (tested and tested.ci_low > 0):
+        return []
+    neither = ", nor does the selected one on the held-out rows" if lack_of_skill(tested) else ""
+    return [
+        f"The full model does not beat the no-skill baseline{how}{neither}, so the selection says little."
+    ]
 
 
 def _findings(result: EliminationResult) -> list[str]:

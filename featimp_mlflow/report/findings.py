@@ -55,18 +55,22 @@ def failed(failures: Sequence[tuple[str, str]], noun: str = "run") -> list[str]:
 
 def no_skill(result: StudyResult) -> list[str]:
     """Return the sentence on a base that does not beat the baseline, if it does not."""
-    base = first_scores(result)
+    how = lack_of_skill(first_scores(result))
+    sentence = f"The base model does not beat the no-skill baseline{how}, so its ranking says little."
+    return [sentence] if how else []
+
+
+def lack_of_skill(base: Any) -> str:
+    """Return the figures that show that a model does not beat the baseline; nothing if it does."""
     if base is None or math.isnan(base.gain) or (base.gain > 0 and not base.ci_low <= 0):
-        return []
+        return ""
     metric = Metric(base.metric)
     scores = f"{metric.label} {metric.score(base.base_score)} against {metric.score(base.baseline)}"
     if base.gain > 0:
-        how = (
+        return (
             f" by more than noise ({scores}; 95% interval of the gain {interval(base.ci_low, base.ci_high)})"
         )
-    else:
-        how = f" ({scores}; {metric.better})"
-    return [f"The base model does not beat the no-skill baseline{how}, so its ranking says little."]
+    return f" ({scores}; {metric.better})"
 
 
 def leads(result: StudyResult) -> list[str]:

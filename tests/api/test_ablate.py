@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from api.api_cases import FOLDS, ablate, deltas, loop_deltas, loop_score, table, tight
 from pytest import approx
 from scipy import sparse
@@ -290,3 +291,18 @@ def test_a_bad_argument_raises_one_error_that_names_it(bad, said):
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(featimp_mlflow, name).__name__ == name for name in featimp_mlflow.__all__)
+
+
+def test_copies_of_rows_are_no_new_evidence_for_an_odds_ratio():
+    X, y = table("binary")
+    rows = np.repeat(np.arange(len(y)), 5)
+    odds = ablate(tight(), X.iloc[rows], y[rows], odds=True).odds_ratios.set_index("feature")
+    once = sm.Logit(y == "yes", sm.add_constant(X)).fit(disp=0, cov_type="HC0")
+    assert odds.loc[list(X), "se"].tolist() == approx(once.bse[list(X)].tolist(), rel=0.01)
+
+
+def test_a_splitter_that_parts_groups_is_pointed_out():
+    X, y = table()
+    groups = np.arange(len(y)) % 10
+    assert "40 test rows share a group" in " ".join(ablate(Ridge(), X, y, cv=KFold(3), groups=groups).notes)
+    assert "share a group" not in " ".join(ablate(Ridge(), X, y, groups=groups).notes)

@@ -8,6 +8,7 @@ from pytest import approx
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.decomposition import PCA
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import Ridge
@@ -287,3 +288,26 @@ def test_worker_processes_walk_the_same_path(model):
     one, two = (eliminate(model, *table(), 2, n_jobs=n_jobs, **options) for n_jobs in (1, 2))
     pd.testing.assert_frame_equal(one.path, two.path)
     pd.testing.assert_frame_equal(one.test, two.test)
+
+
+@pytest.mark.parametrize("test", [0, 0.3])
+def test_a_model_without_skill_leads_with_that(test):
+    X, y = table(rows=200)
+    noise = eliminate(KNeighborsRegressor(), X, np.roll(y, 1), cv=FOLDS, test=test)
+    assert repr(noise).index("does not beat the no-skill") < repr(noise).index("Selected")
+    assert "no-skill" not in repr(eliminate(KNeighborsRegressor(), X, y, cv=FOLDS, test=test))
+    if not test:
+        expected = loop_score(DummyRegressor(), X, np.roll(y, 1), FOLDS.split(X), "r2")
+        assert noise.result.full_skill.baseline == approx(expected)
+
+
+def test_a_selection_that_rescues_a_drowned_model_is_not_called_skill_less():
+    X, y = table(rows=200)
+    found = eliminate(KNeighborsRegressor(), X.assign(d=1000 * X["d"]), y, cv=FOLDS, test=0.3)
+    assert found.path["score"][0] < 0 and "no-skill" not in repr(found)
+
+
+def test_own_test_rows_that_repeat_training_rows_are_pointed_out():
+    X, y = table()
+    found = eliminate(Ridge(), X, y, 3, test=(X[:30], y[:30]))
+    assert "30 test rows are copies of training rows" in " ".join(found.result.manifest.notes)

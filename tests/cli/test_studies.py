@@ -221,3 +221,32 @@ def test_the_selected_overlay_reruns_a_study_on_the_selected_features(churn, qui
     Path("out/selected.yaml").rename("conf/experiment/selected.yaml")
     shown = yaml.safe_load(succeed("-cd", "conf", "experiment=selected", "split=time", "-c", "job").stdout)
     assert (shown["data"]["features"], shown["split"]["kind"]) == (["tenure", "noise"], "time")
+
+
+def test_weights_that_add_up_to_one_do_not_flatten_a_preset(churn, quick, succeed, stored):
+    weights = np.linspace(0.5, 1.5, len(churn))
+    found = []
+    for each in (weights, weights / weights.sum()):
+        churn.assign(w=each).to_csv("churn.csv", index=False)
+        succeed(*quick, "data.weight=w")
+        found.append(stored.deltas()["delta"].to_dict())
+    assert found[1] == pytest.approx(found[0], abs=1e-6)
+
+
+@pytest.mark.parametrize("target", ["churn", "price"])
+def test_a_logged_model_that_learned_its_target_in_another_form_is_only_retrained(
+    target, churn, quick, succeed, stored, monkeypatch
+):
+    X = churn[["tenure", "noise"]]
+    churn.assign(price=np.exp(churn["tenure"] / 2)).to_csv("churn.csv", index=False)
+    model = LogisticRegression().fit(X, (churn["churn"] == "yes").astype(int))
+    words = [f"data.target={target}"]
+    if target == "price":
+        model, words = LinearRegression().fit(X, churn["tenure"] / 2), [*words, "data.target_transform=log"]
+    monkeypatch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", stored.client.tracking_uri)
+    with mlflow.start_run(experiment_id=stored.client.create_experiment("team", "team")):
+        uri = mlflow.sklearn.log_model(model, name="model", pip_requirements=[]).model_uri
+    succeed(*quick, *words, f"model.uri={uri}")
+    found = summarize(stored.runs("study")[0].info.run_id)
+    assert found.scores["logged_score"].isna().all() and "own score is left out" in " ".join(found.notes)
+    assert found.importance["feature"][0] == "tenure"

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
 import yaml
 
@@ -157,3 +158,9 @@ def test_a_comparison_notes_a_column_that_every_study_set_aside(churn, sweep):
     churn.assign(row_id=range(120)).to_csv("churn.csv", index=False)
     assert sweep("seed=0,1", "output=out").stdout.count("row_id") == 1
     assert "row_id" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_null_is_a_choice_in_a_sweep(sweep, churn, stored):
+    churn.assign(w=np.linspace(1, 2, len(churn))).to_csv("churn.csv", index=False)
+    assert sweep("data.weight=null,w").returncode == 0
+    assert [stored.config(run)["data"]["weight"] for run in stored.runs("study")] == [None, "w"]

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, cross_val_predict
 
 from featimp_mlflow import ablate
@@ -25,9 +26,10 @@ def records(monkeypatch):
     monkeypatch.setattr(study_module, "tables", lambda *records: records[:3])
     monkeypatch.setattr(study_module, "Study", lambda records: records)
 
-    def run(alpha=1, rows=500, X=X, cv=None, scoring=MSE, **fingerprints):
-        options = {"track": False, "n_jobs": 1, "progress": False}
-        manifest, *rest = ablate(Ridge(alpha), X[:rows], Y[:rows], cv or KFold(5), scoring, **options)
+    def run(alpha=1, rows=500, X=X, cv=None, scoring=MSE, y=Y, positive=None, **fingerprints):
+        options = {"track": False, "n_jobs": 1, "progress": False, "positive_class": positive}
+        model = Ridge(alpha) if positive is None else RidgeClassifier(alpha)
+        manifest, *rest = ablate(model, X[:rows], y[:rows], cv or KFold(5), scoring, **options)
         fingerprints = {"data": "", "target": "", "folds": "", **fingerprints}
         return replace(manifest, fingerprints=fingerprints), *rest
 
@@ -125,3 +127,26 @@ def test_a_failed_ablation_stays_as_a_row_and_a_missing_one_is_named(records):
     assert (result.failures, result.missing) == ((("without x1", "no"),), ("without x2",))
     ranked = study_result(manifest, base, ablations, None, None).importance
     assert ranked[["feature", "rank"]].to_numpy().tolist() == [["x1", 1], ["x0", 2], ["x2", 3]]
+
+
+def scaled_error(y, predicted, scale):
+    return -scale * np.abs(y - predicted).mean()
+
+
+@pytest.mark.parametrize(("scale", "shared"), [(1, "scaled_error"), (2, None)])
+def test_scorers_of_one_name_are_shared_only_with_the_same_settings(records, scale, shared):
+    a, b = (records(scoring=make_scorer(scaled_error, scale=each)) for each in (1, scale))
+    assert compared(a=a, b=b).metric == shared
+
+
+@pytest.mark.parametrize(("change", "shared"), [(np.log, None), (lambda y: 1.5 * y, MSE)])
+def test_a_target_in_other_units_is_another_target(records, change, shared):
+    price = 1000 * np.exp(Y / 3)
+    assert compared(a=records(y=price), b=records(y=change(price))).metric == shared
+
+
+@pytest.mark.parametrize(("scoring", "shared"), [(["f1"], None), (["f1", "accuracy"], "accuracy")])
+def test_f1_of_one_class_is_not_f1_of_the_other(records, scoring, shared):
+    a, b = (records(y=Y > 0, scoring=scoring, positive=each, target=str(each)) for each in (True, False))
+    found = compared(a=a, b=b)
+    assert found.metric == shared and "positive class differs" in found.notes[0]

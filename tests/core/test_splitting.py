@@ -50,3 +50,19 @@ def test_time_folds_train_on_earlier_moments_only_also_within_the_training_rows(
 def test_classes_of_one_row_each_suggest_regression():
     with pytest.raises(InputError, match="regression"):
         Splitting().draw(rows(np.arange(20)))
+
+
+def test_the_latest_fifth_is_a_fifth_of_the_rows_however_the_times_fill_up():
+    moments = np.repeat(np.arange(10), [5, 5, 5, 5, 10, 10, 20, 40, 60, 40])
+    [fold] = Splitting(moments=moments).hold_out(rows(moments, classify=False), 0.2, "test").folds
+    assert fold.test.tolist() == list(range(160, 200))
+
+
+@pytest.mark.parametrize(("train", "test"), [("ynyn", "10"), ("ynyn", "ynm"), ("abcabc", "abC")])
+def test_test_rows_that_spell_a_class_in_another_way_are_refused(train, test):
+    with pytest.raises(InputError, match=f"test rows of t.csv have .*'{test[-1]}'"):
+        Splitting().last_rows(rows([*train, *test]), len(test), "t.csv")
+
+
+def test_one_more_among_many_classes_may_be_in_the_test_rows_alone():
+    assert Splitting().last_rows(rows([*"abcabcd"]), 4, "t.csv").folds[0].test.tolist() == [3, 4, 5, 6]

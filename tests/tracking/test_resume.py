@@ -10,7 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import fbeta_score, make_scorer
 from sqlalchemy import Pool, event
 from tracking.cases import Watched, all_runs, assert_same, children, interrupt, study, table
 
@@ -301,3 +302,19 @@ def test_seeded_kills_of_the_real_command_end_in_the_same_tables():
     script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
     done = subprocess.run([sys.executable, script, "3"], capture_output=True, text=True)
     assert "3 of 3 kills" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("changed", ["the metrics", "the settings of the odds ratios"])
+def test_a_finished_study_is_not_given_back_for_another_question(store, changed):
+    X, y = table()
+
+    def ask(beta=1, interval="auto", **options):
+        scoring = make_scorer(fbeta_score, beta=beta)
+        return study(
+            LogisticRegression(), (X, y > 0), scoring=scoring, odds={"interval": interval}, **options
+        )
+
+    first = ask()
+    assert_same(ask(resume=first.run_id).importance, first.importance)
+    with pytest.raises(InputError, match=f"has changed: {changed}"):
+        ask(resume=first.run_id, **({"beta": 2} if changed == "the metrics" else {"interval": "profile"}))
