@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Table
+from featimp_mlflow.engines.deferred import Deferred
 from featimp_mlflow.engines.estimators import quiet
 from featimp_mlflow.engines.interface import Design, Shortcut, Solver
 from featimp_mlflow.engines.tables import dense
@@ -39,6 +40,8 @@ def unknown_estimator(estimator: Any, known: Mapping[type, Collection[str]]) -> 
 def unusable_data(estimator: Any, design: Design) -> str | None:
     """Say in a clause what in the data is left for the estimator itself to handle or refuse."""
     for X in (design.X_train, design.X_test):
+        if isinstance(X, Deferred):
+            continue
         values = X.data if sparse.issparse(X) else X
         if not all(np.isfinite(values[rows]).all() for rows in row_chunks(len(values), X.shape[1])):
             return "the design has blank or infinite values"
@@ -70,6 +73,11 @@ def own_fit(estimator: Any, X: Table, y: np.ndarray, weights: np.ndarray | None)
     model = clone(estimator)
     if getattr(model, "verbose", 0):
         model.set_params(verbose=0)
+    # The estimator makes no second copy of rows that it may overwrite, or that come in row order.
+    if isinstance(X, Deferred) and hasattr(model, "copy_X"):
+        X, model = X[:], model.set_params(copy_X=False)
+    elif isinstance(X, Deferred):
+        X = X.fill(np.empty(X.shape))
     with quiet():
         return model.fit(X, y, sample_weight=weights)
 

@@ -142,7 +142,7 @@ def _attempt(
     """Return the fold solved by a shortcut, or ready to refit along with the objection to the shortcut."""
     shortcut, estimator = _module(family), recipe.rest
     # A forest's base must be the user's own to the bit, and the lean path agrees only to rounding.
-    data = fit_head(recipe, problem, fold, lean=family != "forest")
+    data = fit_head(recipe, problem, fold, lean=family != "forest", defer=family in ("linear", "logistic"))
     with quiet():
         design = design_of(data, problem.seed, fold)
         objection = (

@@ -14,6 +14,7 @@ class Design:
     """One fold after column-wise preprocessing, as the final estimator would receive it.
 
     A shortcut engine gets float64 arrays in either memory order, or CSR matrices, and changes neither.
+    The linear and logistic engines also take `Deferred` rows, which are all finite.
     """
 
     X_train: Table

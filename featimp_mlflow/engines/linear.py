@@ -14,9 +14,10 @@ from sklearn.utils.class_weight import compute_sample_weight
 from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Predictions, Response, Table
 from featimp_mlflow.engines import acceptance
+from featimp_mlflow.engines.deferred import LEAST_ROWS, Deferred
 from featimp_mlflow.engines.interface import Design
 from featimp_mlflow.engines.least_squares import LeastSquares, inflation, solve
-from featimp_mlflow.engines.tables import dense, informative_columns, size_in_bytes
+from featimp_mlflow.engines.tables import at_hand, dense, informative_columns, size_in_bytes
 
 BATCH = 256
 
@@ -129,13 +130,13 @@ def solver(estimator: Any, design: Design) -> LinearSolver:
     x_mean, y_mean = np.zeros(X.shape[1]), np.zeros(Y.shape[1])
     if estimator.fit_intercept:
         shares = np.full(len(Y), 1 / len(Y)) if weights is None else weights / weights.sum()
-        x_mean, y_mean = shares @ X, shares @ Y
+        x_mean, y_mean = X.average(weights) if isinstance(X, Deferred) else shares @ X, shares @ Y
     fitted = informative_columns(X, estimator.fit_intercept)
     columns = np.flatnonzero(fitted)
     width = len(columns)
 
-    def centred() -> Iterator[np.ndarray]:
-        for rows in row_chunks(len(Y), width, least=4 * width + 1):
+    def centred(least: int) -> Iterator[np.ndarray]:
+        for rows in row_chunks(len(Y), width, least):
             part = dense(X[rows])
             chunk = np.empty_like(part, shape=(len(part), width + Y.shape[1]))
             np.subtract(part if fitted.all() else part[:, columns], x_mean[columns], out=chunk[:, :width])
@@ -147,12 +148,12 @@ def solver(estimator: Any, design: Design) -> LinearSolver:
     alpha = float(getattr(estimator, "alpha", 0))
     cutoff = 0.0 if alpha else max(estimator.tol if type(estimator) is LinearRegression else 0, 1e-12)
     if len(Y) < width:
-        table = np.vstack(list(centred()))
+        table = np.vstack(list(centred(LEAST_ROWS)))
     else:
         table, alpha = _compress(centred, width, Y.shape[1], alpha), 0.0
     fit = solve(table[:, :width], table[:, width:], alpha, cutoff)
     return LinearSolver(
-        fit, design.X_test, columns, fitted, x_mean, y_mean, type(estimator) is RidgeClassifier
+        fit, at_hand(design.X_test), columns, fitted, x_mean, y_mean, type(estimator) is RidgeClassifier
     )
 
 
@@ -183,11 +184,11 @@ def _targets(estimator: Any, design: Design) -> tuple[np.ndarray, np.ndarray | N
 
 
 def _compress(
-    chunks: Callable[[], Iterator[np.ndarray]], width: int, targets: int, alpha: float
+    chunks: Callable[[int], Iterator[np.ndarray]], width: int, targets: int, alpha: float
 ) -> np.ndarray:
     """Return `width` rows on which plain least squares is the penalised problem of all the rows."""
     gram = alpha * np.eye(width + targets)
-    for chunk in chunks():
+    for chunk in chunks(LEAST_ROWS):
         gram += chunk.T @ chunk
     with suppress(np.linalg.LinAlgError):
         factor = np.linalg.cholesky(gram[:width, :width], upper=True)
@@ -196,6 +197,6 @@ def _compress(
             return np.hstack([factor, inverse.T @ gram[:width, width:]])
     # The Gram matrix squares the condition number; the slower QR does not.
     factor = np.sqrt(alpha) * np.eye(width, width + targets)
-    for chunk in chunks():
+    for chunk in chunks(4 * width + 1):
         factor = np.asarray(np.linalg.qr(np.vstack([chunk, factor]), mode="r"))
     return factor[:width]

@@ -9,9 +9,12 @@ from scipy import sparse
 
 from featimp_mlflow.core.algebra import add_information, gram, row_chunks
 from featimp_mlflow.core.problem import Table
+from featimp_mlflow.engines.deferred import LEAST_ROWS, Deferred
 
 _COPIED_CELLS = 2**19
-"""A design of up to this many cells is converted once. A larger one is converted on each pass, in chunks."""
+"""A design of up to this many cells is converted once. A larger one is converted on each pass, in chunks,
+unless it is deferred: then the converted rows are its only copy.
+"""
 _CERTAIN = 60
 """Log-odds are cut off here, which keeps products clear of subnormal numbers: those are very slow."""
 
@@ -32,6 +35,8 @@ class LogLoss:
     penalty: np.ndarray
     precision: type = np.float64
     """That of the passes over the rows."""
+    once: bool = False
+    """Whether only one pass will be made, which repays no converted copy."""
 
     @cached_property
     def contrasts(self) -> np.ndarray:
@@ -58,7 +63,7 @@ class LogLoss:
     def moments(self) -> np.ndarray:
         """Return the weighted products of the terms."""
         total = np.zeros((len(self.terms), len(self.terms)))
-        for rows, terms in self._chunks(1):
+        for rows, terms in self._chunks(len(self.terms)):
             total += gram(terms, self.weights[rows])
         return total
 
@@ -110,14 +115,18 @@ class LogLoss:
     def _chunks(self, outputs: int) -> Iterator[tuple[slice, Table]]:
         """Yield some rows and their terms, for work that needs `outputs` numbers for each row."""
         width, whole = len(self.terms), self._whole
-        cells = (outputs if whole is not None else outputs + width) * np.dtype(self.precision).itemsize // 8
-        for rows in row_chunks(len(self.codes), cells, 2**14 if sparse.issparse(self.X) else max(256, width)):
+        # A large design's chunks stay short, as single precision loses digits in a long sum.
+        numbers = outputs if whole is not None and not isinstance(self.X, Deferred) else outputs + width
+        cells = numbers * np.dtype(self.precision).itemsize // 8
+        least = max(LEAST_ROWS if whole is None and isinstance(self.X, Deferred) else 256, width)
+        for rows in row_chunks(len(self.codes), cells, 2**14 if sparse.issparse(self.X) else least):
             yield rows, self._terms(rows) if whole is None else whole[:, rows]
 
     @cached_property
     def _whole(self) -> Table | None:
         small = len(self.codes) * len(self.terms) <= _COPIED_CELLS
-        return self._terms(slice(None)) if small or sparse.issparse(self.X) else None
+        deferred = isinstance(self.X, Deferred) and not self.once
+        return self._terms(slice(None)) if small or deferred or sparse.issparse(self.X) else None
 
     def _terms(self, rows: slice) -> Table:
         """Return (term, row) values.
@@ -125,7 +134,8 @@ class LogLoss:
         Of two classes, the first's rows are negated. A score is then the lead of the row's own class,
         and a small residual keeps its digits.
         """
-        X, codes = self.X[rows], self.codes[rows]
+        X = self.X.part(rows) if isinstance(self.X, Deferred) else self.X[rows]
+        codes = self.codes[rows]
         signs: np.ndarray = (2 * codes - 1 if self.classes == 2 else np.ones(len(codes))).astype(
             self.precision
         )
@@ -133,8 +143,13 @@ class LogLoss:
             with_ones = sparse.hstack([X, np.ones((len(codes), 1))], format="csr", dtype=self.precision)
             return (sparse.csr_array(with_ones)[:, self.terms].T * signs).tocsc()
         columns = self.terms[self.terms < X.shape[1]]
-        terms: np.ndarray = np.empty_like(X.T, self.precision, shape=(len(self.terms), len(codes)))
-        terms[: len(columns)] = X.T if len(columns) == X.shape[1] else X.T[columns]
+        shape = len(self.terms), len(codes)
+        if isinstance(X, Deferred):
+            terms: np.ndarray = np.empty(shape, self.precision)
+            X.part(places=columns).fill(terms[: len(columns)].T)
+        else:
+            terms = np.empty_like(X.T, self.precision, shape=shape)
+            terms[: len(columns)] = X.T if len(columns) == X.shape[1] else X.T[columns]
         terms[len(columns) :] = 1
         if self.classes == 2:
             terms *= signs

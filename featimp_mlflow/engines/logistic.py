@@ -1,5 +1,6 @@
 """The logistic engine: every subset starts from the base's optimum and Hessian."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +16,7 @@ from featimp_mlflow.core.problem import Predictions, Response
 from featimp_mlflow.engines import acceptance, newton
 from featimp_mlflow.engines.interface import Design
 from featimp_mlflow.engines.log_loss import LogLoss, sigmoid_of_minus, softmax
-from featimp_mlflow.engines.tables import dense, informative_columns, size_in_bytes
+from featimp_mlflow.engines.tables import at_hand, dense, informative_columns, size_in_bytes
 
 BATCH = 128
 
@@ -63,6 +64,9 @@ class LogisticSolver:
     design: Design
     loss: LogLoss
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LogisticSolver, (self.progress, self.design, self.loss)
+
     @property
     def nbytes(self) -> int:
         """The memory that it keeps alive."""
@@ -74,7 +78,7 @@ class LogisticSolver:
 
     def predict(self, drops: Sequence[np.ndarray], needs: frozenset[Response]) -> Predictions:
         """Predict the test rows once for each array of design columns to take away."""
-        base, loss, X_test = self.progress.base, self.loss, self.design.X_test
+        base, loss, X_test = self.progress.base, self.loss, at_hand(self.design.X_test)
         scores = np.empty((len(drops), 1 if loss.classes == 2 else loss.classes, X_test.shape[0]))
         if base is None:
             # With no optimum for the base, its subsets must stop where the estimator stops too.
@@ -115,14 +119,17 @@ class LogisticSolver:
         keys, ahead = [drop.tobytes() for drop in drops], self.progress.ahead
         for key in keys:
             if key not in ahead and key in self._companions:
-                ahead.update(fit(self._companions[key]))
+                batch, lock = self._companions[key]
+                with lock:
+                    if key not in ahead:
+                        ahead.update(fit(batch))
         others = [drop for drop, key in zip(drops, keys, strict=True) if key not in ahead]
         found = fit(others) if others else {}
         return [found.get(key) or ahead[key] for key in keys]
 
     @cached_property
-    def _companions(self) -> dict[bytes, list[np.ndarray]]:
-        """For a feature's terms, those of the features to fit along with it.
+    def _companions(self) -> dict[bytes, tuple[list[np.ndarray], threading.Lock]]:
+        """For a feature's terms, those of the features to fit along with it, and a lock to fit them once.
 
         A long table's predictions are asked for a few at a time, but a pass over its rows costs little
         more for many fits than for a few. The batches are fixed, so the order of asking changes no digit.
@@ -134,8 +141,10 @@ class LogisticSolver:
             self._terms(np.flatnonzero(origins == origin)) for origin in np.unique(origins[origins >= 0])
         )
         fitted = [terms for terms in features if 0 < len(terms) < len(self.loss.terms)]
-        batches = (fitted[start : start + BATCH] for start in range(0, len(fitted), BATCH))
-        return {terms.tobytes(): batch for batch in batches for terms in batch}
+        batches = (
+            (fitted[start : start + BATCH], threading.Lock()) for start in range(0, len(fitted), BATCH)
+        )
+        return {terms.tobytes(): (batch, lock) for batch, lock in batches for terms in batch}
 
     def _terms(self, drop: np.ndarray) -> np.ndarray:
         """Return the places of these columns among the loss's terms."""
@@ -150,7 +159,7 @@ class LogisticSolver:
     def _own_scores(self, drop: np.ndarray) -> np.ndarray:
         """Score the test rows with the estimator's own fit."""
         design, keep = self.design, np.delete(self.progress.columns, np.asarray(drop, dtype=np.intp))
-        X_train, X_test = design.X_train[:, keep], design.X_test[:, keep]
+        X_train, X_test = at_hand(design.X_train)[:, keep], at_hand(design.X_test)[:, keep]
         model = acceptance.own_fit(self.progress.estimator, X_train, design.y_train, design.weights)
         return np.atleast_2d(model.decision_function(X_test).T)
 

@@ -78,6 +78,7 @@ def _newton(
             if not (hessian.diagonal() > 0).all():
                 return None
             inverse = _inverted(hessian)
+            del hessian
         gradient = loss.gradients(coef[None])
         step = -(inverse @ gradient.ravel()).reshape(coef.shape)
         length = _lengths(loss, moments, step[None])[0]
@@ -105,6 +106,7 @@ def _approach(loss: LogLoss, moments: np.ndarray) -> tuple[np.ndarray, bool]:
     if not (loss.penalty.any() and (at_zero.diagonal() > 0).all()):
         return zero, False
     inverse = _inverted(at_zero)
+    del at_zero
 
     def first(_: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return (vectors.reshape(zero.shape) @ inverse).reshape(vectors.shape)
@@ -172,7 +174,7 @@ def _noise(loss: LogLoss, base: Optimum) -> float:
     # The subsets of two equal columns must tie to the last digits.
     if np.count_nonzero(np.abs(base.moments) > (1 - 1e-9) * np.outer(spreads, spreads)) > len(spreads):
         return np.inf
-    gradient = replace(loss, precision=np.float32).gradients(base.coef[None])
+    gradient = replace(loss, precision=np.float32, once=True).gradients(base.coef[None])
     step = (base.inverse @ gradient.ravel()).reshape(gradient.shape)
     # Among collinear terms a step can be long, and yet move no training row.
     if np.linalg.norm(step * spreads) > _NEAR * np.sqrt(loss.weights.sum()):
@@ -219,10 +221,12 @@ class _Inverses:
 
 def _inverted(hessian: np.ndarray) -> np.ndarray:
     """Return the damped inverse of a Hessian, which is overwritten."""
-    scale = np.outer(*2 * [hessian.diagonal() ** -0.5])
-    hessian *= scale
+    scale = hessian.diagonal() ** -0.5
+    hessian *= np.outer(scale, scale)
     hessian[np.diag_indices(len(hessian))] += _DAMPING
-    return np.linalg.inv(hessian) * scale
+    inverse = np.linalg.inv(hessian)
+    inverse *= np.outer(scale, scale, out=hessian)
+    return inverse
 
 
 def _lengths(loss: LogLoss, moments: np.ndarray, steps: np.ndarray) -> np.ndarray:

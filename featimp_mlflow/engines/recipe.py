@@ -127,10 +127,13 @@ class FoldData:
     lean: bool
 
 
-def fit_head(recipe: Recipe, problem: Problem, fold: int, *, lean: bool = False) -> FoldData:
+def fit_head(
+    recipe: Recipe, problem: Problem, fold: int, *, lean: bool = False, defer: bool = False
+) -> FoldData:
     """Fit the head on a fold's training rows.
 
     With `lean`, it may save time and memory by giving the same columns only to rounding, in another order.
+    With `defer` as well, they may be `Deferred`.
     """
     X, rows = problem.X, problem.folds[fold]
     y, weights = problem.y[rows.train], None if problem.weights is None else problem.weights[rows.train]
@@ -151,7 +154,9 @@ def fit_head(recipe: Recipe, problem: Problem, fold: int, *, lean: bool = False)
             return _fit_steps(piece, targets, take_columns(X, columns), rows, columns)
 
         lean = lean and not any(map(_selects_by_values, parts(steps)))
-        ready = (standardized(steps, X, rows) or in_pieces(steps, X, fit_piece)) if lean else None
+        ready = (
+            (standardized(steps, X, rows, defer=defer) or in_pieces(steps, X, fit_piece)) if lean else None
+        )
         fitted: tuple[Table, Table, np.ndarray] = ready or _fit_steps(
             steps, targets, X, rows, np.arange(X.shape[1])
         )

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from featimp_mlflow.core.problem import Columns, Predictions, Problem, Response, Table
+from featimp_mlflow.engines.deferred import Deferred
 from featimp_mlflow.engines.estimators import quiet, widened
 from featimp_mlflow.engines.interface import Design
 from featimp_mlflow.engines.recipe import FoldData, Layout, Recipe, fit_head, stacked
@@ -18,7 +19,9 @@ def design_of(data: FoldData, seed: int, fold: int) -> Design | None:
     """Return a fold in the form that shortcut engines take, or None if it is not a table of numbers."""
     try:
         train, test = (
-            check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
+            X
+            if isinstance(X, Deferred)
+            else check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
             for X in (data.X_train, data.X_test)
         )
     except (TypeError, ValueError):
@@ -45,7 +48,7 @@ class Solved:
     @classmethod
     def resumed(cls, recipe: Recipe, problem: Problem, fold: int, trail: Trail) -> "Solved":
         """Prepare a fold's rows again, and go on from the work that it left in `trail`."""
-        data = fit_head(recipe, problem, fold, lean=True)
+        data = fit_head(recipe, problem, fold, lean=True, defer=True)
         design, (first, removed, last) = design_of(data, problem.seed, fold), trail[fold]
         solved = cls(recipe, problem, fold, data.layout, first.on(design))
         solved._trail = trail

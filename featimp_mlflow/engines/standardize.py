@@ -1,23 +1,32 @@
-"""Imputing and scaling a table of plain numbers with no blanks, in one copy of it.
+"""Imputing and scaling a table of plain numbers with no blanks, without copying it.
 
 scikit-learn's steps copy such a table several times over, and take longer than a shortcut engine's fits.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from featimp_mlflow.core.algebra import row_chunks
 from featimp_mlflow.core.problem import Fold, Table
 from featimp_mlflow.engines.anatomy import branches, is_skipped, kind
-from featimp_mlflow.engines.pieces import Matrices
+from featimp_mlflow.engines.deferred import Deferred
+
+_COPIED_CELLS = 2**19
+"""The folds of a table of up to this many cells are never deferred."""
 
 _Plan = tuple[np.ndarray, np.ndarray]
 """For each output column: its position in the table, and whether it is standardized."""
 
 
-def standardized(steps: list[Any], X: Table, fold: Fold) -> Matrices | None:
-    """Return the training rows, test rows and origins that the steps would give, or None if in doubt."""
+@np.errstate(invalid="ignore", over="ignore")
+def standardized(
+    steps: list[Any], X: Table, fold: Fold, *, defer: bool
+) -> tuple[Table, Table, np.ndarray] | None:
+    """Return the training rows, test rows and origins that the steps would give, or None if in doubt.
+
+    With `defer`, a large table's rows come as `Deferred`.
+    """
     if not (isinstance(X, np.ndarray) or hasattr(X, "iloc")):
         return None
     plan = _chain(steps, (np.arange(X.shape[1]), np.zeros(X.shape[1], dtype=bool)), X)
@@ -27,21 +36,37 @@ def standardized(steps: list[Any], X: Table, fold: Fold) -> Matrices | None:
     dtypes = set(X.dtypes.iloc[columns]) if hasattr(X, "iloc") else {X.dtype}
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return None
-    train, test = _gathered(X, columns, fold)
-    n, eps = len(train), np.finfo(float).eps
-    mean = train.mean(axis=0)
-    if not np.isfinite(mean.sum() + test.sum()):
+    train, copy = Deferred.of(X, fold.train, columns), None
+    if not defer or train.scattered or X.shape[0] * len(columns) <= _COPIED_CELLS:
+        copy = train[:]
+    near, rest, variance = _moments(train if copy is None else Deferred.of(copy, *map(np.arange, copy.shape)))
+    if not np.isfinite(variance).all():
         return None
-    if scaled.any():
-        mean[~scaled] = 0
-        train -= mean
-        variance = np.einsum("ij,ij->j", train, train) / n
-        constant = variance <= (n * mean * eps) ** 2  # StandardScaler's bound on rounding error
-        scale = np.where(scaled & ~constant, np.sqrt(variance), 1)
-        train /= scale
-        test -= mean
-        test /= scale
-    return train, test, columns
+    mean = near + rest
+    constant = variance <= (len(fold.train) * mean * np.finfo(float).eps) ** 2  # StandardScaler's bound
+    scale = np.where(scaled & ~constant, np.sqrt(variance), 1)
+    train = replace(train, mean=np.where(scaled, mean, 0), scale=scale)
+    test = replace(train, rows=fold.test)
+    if copy is not None:
+        values = test[:]
+        return (train.convert(copy), values, columns) if np.isfinite(values).all() else None
+    # Not zero: a mean far from zero is rounded by much of the column's spread.
+    train = replace(train, averages=(near - train.mean + rest) / scale)
+    return (train, test, columns) if np.isfinite(test.average(None)).all() else None
+
+
+def _moments(X: Deferred) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return for each column a value near its mean, the rest of its mean, and its variance.
+
+    Sums about such a value take one pass and lose no digits.
+    """
+    near = X[:: 1 + X.shape[0] // 64].mean(axis=0)
+    sums, squares = np.zeros((2, X.shape[1]))
+    for _, places, values in replace(X, mean=near).tiles():
+        sums[places] += values.sum(axis=0)
+        squares[places] += np.einsum("ij,ij->j", values, values)
+    rest = sums / X.shape[0]
+    return near, rest, (squares / X.shape[0] - rest**2).clip(0)
 
 
 def _chain(steps: list[Any], plan: _Plan | None, X: Table | None) -> _Plan | None:
@@ -78,20 +103,3 @@ def _branches(step: Any, X: Table) -> _Plan | None:
                 return None
             plans.append(plan)
     return (np.concatenate([p[0] for p in plans]), np.concatenate([p[1] for p in plans])) if plans else None
-
-
-def _gathered(X: Table, columns: np.ndarray, fold: Fold) -> list[np.ndarray]:
-    sides = (fold.train, fold.test)
-    if isinstance(X, np.ndarray) and not X.flags.f_contiguous:
-        whole = np.array_equal(columns, np.arange(X.shape[1]))
-        tables = [np.empty((len(rows), len(columns))) for rows in sides]
-        for table, rows in zip(tables, sides, strict=True):
-            for chunk in row_chunks(len(rows), X.shape[1]):
-                table[chunk] = X[rows[chunk]] if whole else X[rows[chunk]][:, columns]
-        return tables
-    tables = [np.empty((len(rows), len(columns)), order="F") for rows in sides]
-    for target, j in enumerate(columns):
-        values = np.ascontiguousarray(X.iloc[:, j].to_numpy() if hasattr(X, "iloc") else X[:, j], dtype=float)
-        for table, rows in zip(tables, sides, strict=True):
-            values.take(rows, out=table[:, target], mode="wrap")  # the default mode goes through a buffer
-    return tables
