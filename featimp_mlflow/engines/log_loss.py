@@ -10,6 +10,7 @@ from scipy import sparse
 from featimp_mlflow.core.algebra import add_information, gram, row_chunks
 from featimp_mlflow.core.problem import Table
 from featimp_mlflow.engines.deferred import LEAST_ROWS, Deferred
+from featimp_mlflow.engines.tables import passing
 
 _COPIED_CELLS = 2**19
 """A design of up to this many cells is converted once. A larger one is converted on each pass, in chunks,
@@ -145,7 +146,7 @@ class LogLoss:
         columns = self.terms[self.terms < X.shape[1]]
         shape = len(self.terms), len(codes)
         if isinstance(X, Deferred):
-            terms: np.ndarray = np.empty(shape, self.precision)
+            terms: np.ndarray = (np.empty if self.once else passing)(shape, self.precision)
             X.part(places=columns).fill(terms[: len(columns)].T)
         else:
             terms = np.empty_like(X.T, self.precision, shape=shape)

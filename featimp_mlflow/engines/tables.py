@@ -1,5 +1,8 @@
 """What the engines ask of a design, whether it is dense, sparse or deferred."""
 
+import math
+import mmap
+
 import numpy as np
 from scipy import sparse
 
@@ -16,6 +19,19 @@ def dense(X: Table) -> np.ndarray:
 def at_hand(X: Table) -> Table:
     """Return X as an array or a CSR matrix, without a copy if it is one."""
     return X[:] if isinstance(X, Deferred) else X
+
+
+def passing(shape: tuple[int, int], dtype: type) -> np.ndarray:
+    """Return an empty array for a large, short-lived copy, whose memory goes back to the system with it.
+
+    glibc keeps a freed array of under 32 MB for the thread that made it, where no larger one can use it.
+    """
+    try:
+        pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, flags=mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_HUGEPAGE)  # as NumPy asks for its own large arrays
+    except (AttributeError, OSError):  # not Linux, or no memory, which NumPy reports better
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, pages)
 
 
 def size_in_bytes(*tables: Table) -> int:
