@@ -35,7 +35,7 @@ from featimp_mlflow.execution.tasks import Task, run_tasks
 Chore = tuple[Callable[[Problem], Any], Callable[[Any], None]]
 """Other work on the table, and what receives its value or error."""
 
-_PREDICTIONS = 1 << 19
+_PREDICTIONS = 1 << 18
 """The predicted numbers that a worker may hold at once, or a sixteenth of the table's if that is more."""
 _FOLD_BYTES = 100 << 20
 _SMALL_CELLS = 200_000
