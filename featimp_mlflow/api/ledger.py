@@ -132,7 +132,8 @@ class Ledger:
             if stored.manifest and runs.STUDY in stored.run.data.tags:
                 yield stored.manifest, stored
             else:
-                manifest = replace(manifest, name=name, fingerprints=self._fingerprints)
+                digests = {**self._fingerprints, "config": recipe_digest(config)}
+                manifest = replace(manifest, name=name, fingerprints=digests)
                 yield journal.describe(manifest, config, self._schema()), stored
 
     def _schema(self) -> dict[str, str]:

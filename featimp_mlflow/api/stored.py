@@ -32,10 +32,10 @@ def summarize(run_id: str, *, tracking_uri: Any = None) -> Study | Elimination |
         return compare_again(store, run)
 
 
-def copy_out(run_id: str, tracking_uri: Any, folder: Path) -> None:
-    """Copy a parent's artifacts to a folder."""
+def copy_artifacts(run_id: str, tracking_uri: Any, folder: Path, spared: set[str]) -> set[str]:
+    """Copy a parent's artifacts to a folder, all but the spared ones, and return all their names."""
     with visit(tracking_uri) as store:
-        runs.copy_artifacts(store, runs.get(store, run_id), folder)
+        return runs.copy_artifacts(store, runs.get(store, run_id), folder, spared)
 
 
 def logged_model(uri: str, tracking_uri: Any) -> "LoggedModel":

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from featimp_mlflow.cli import printing
 from featimp_mlflow.cli.composing import compose, printed, wants_sweep
 from featimp_mlflow.cli.files import Own, users_file
+from featimp_mlflow.cli.output import check_output
 from featimp_mlflow.cli.overrides import key_of
 from featimp_mlflow.cli.schema import GROUPS, KEYS, Config, unknown_key
 from featimp_mlflow.errors import InputError
@@ -28,7 +29,7 @@ def run(command: str, options: argparse.Namespace, words: Sequence[str]) -> int:
     # The rest of the user's file may interpolate keys that only the run's own command line set.
     needed = _OF_THE_STORE if command == "compare" else ("tracking.uri", "compute", "output")
     config = compose(about_store, own, needed)
-    printing.check_output(config.output)
+    check_output(config.output)
     tracking = config.tracking
     with printing.quiet_libraries():
         from featimp_mlflow.api import comparisons, stored
@@ -83,7 +84,7 @@ def _measure(command: str, options: argparse.Namespace, own: Own, words: Sequenc
         return 0
     config = compose(options.words, own)
     _refuse_idle_split_keys(typed, config)
-    printing.check_output(config.output)
+    check_output(config.output)
     with printing.quiet_libraries():
         from featimp_mlflow.cli import requests
 

@@ -5,14 +5,13 @@ import re
 import shlex
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from featimp_mlflow.cli.output import copy_out
 from featimp_mlflow.core.secrets import HIDDEN, is_secret, redact
-from featimp_mlflow.errors import InputError
 from featimp_mlflow.report.wording import clean
 
 if TYPE_CHECKING:
@@ -57,24 +56,11 @@ def quiet_libraries() -> Iterator[None]:
         yield
 
 
-def check_output(output: str | None) -> None:
-    """Refuse, before any work, a folder that could not be written."""
-    if output is None:
-        return
-    folder = Path(output).expanduser().absolute()
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(
-            f"output is {output!r}, and {existing} is not a folder that can be written. Choose another."
-        )
-
-
 def present(found: "Study | Elimination | Comparison", config: "Config") -> int:
     """Copy the files if asked, show the result and the way to it, and return the exit code."""
     from rich.console import Console
 
     from featimp_mlflow.api.results import Comparison
-    from featimp_mlflow.api.stored import copy_out
     from featimp_mlflow.api.sweeps import is_sweep
     from featimp_mlflow.report.terminal import show
 
@@ -86,11 +72,14 @@ def present(found: "Study | Elimination | Comparison", config: "Config") -> int:
         children: str | None = "featimp.study"
         if isinstance(found, Comparison):
             children = "mlflow.parentRunId" if is_sweep(uri, location.run_id) else None
-        write("".join(f"\n{label + ':':14}{way}" for label, way in _ways_in(location, children)) + "\n")
+        write("\n" + _labelled(_ways_in(location, children)))
         if output is not None:
-            copy_out(location.run_id, uri, Path(output).expanduser())
-            write(f"Files:        {clean(output)}\n")
+            write(_labelled(copy_out(location.run_id, uri, output)))
     return 0 if found.complete else 1
+
+
+def _labelled(lines: Iterable[tuple[str, str]]) -> str:
+    return "".join(f"{label + ':':14}{clean(text)}\n" for label, text in lines)
 
 
 def _ways_in(location: "Location", children: str | None) -> Iterator[tuple[str, str]]:

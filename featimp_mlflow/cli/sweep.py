@@ -21,6 +21,7 @@ from featimp_mlflow.api.jobs import Agenda, Job
 from featimp_mlflow.cli import printing, requests
 from featimp_mlflow.cli.composing import TOP, hydra_for, plain, wants_sweep
 from featimp_mlflow.cli.files import Own
+from featimp_mlflow.cli.output import check_output
 from featimp_mlflow.cli.overrides import for_hydra, key_of
 from featimp_mlflow.cli.schema import Config, validated
 from featimp_mlflow.cli.sweep_job import Jobs, Outcome
@@ -39,7 +40,7 @@ def run_sweep(arguments: Sequence[str], own: Own, words: Sequence[str]) -> int:
             composed = hydra.compose_config(TOP, overrides, RunMode.MULTIRUN)
             config, parsed = _own_settings(composed), _parsed(composed, hydra.config_loader)
             swept = _swept(parsed)
-            printing.check_output(config.output)
+            check_output(config.output)
             optimising = _prepare_optuna(composed)
             apart = {*swept, "-m", "--multirun", "output", "tracking.run_name"}
             fixed = [

@@ -96,7 +96,7 @@ class Manifest:
     run_id: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
-    """Digests under the keys `data`, `target`, `folds` and `model`; at times `held_out` and `odds`."""
+    """Digests under `data`, `target`, `folds`, `model` and `config`; at times `held_out` and `odds`."""
     elimination: "EliminationRule | None" = None
     target_sd: float | None = None
     """Of a quantity. It tells a price from its logarithm when both have one name."""

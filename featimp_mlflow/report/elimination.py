@@ -58,6 +58,9 @@ def verdict_on_test(result: EliminationResult) -> list[str]:
         sentence += f" The selected model is clearly better ({span})."
     elif row.ci_low < row.ci_high:
         sentence += f" The difference cannot be told from noise ({span})."
+    worse = [Metric(name).label for name in result.test["metric"][result.test["ci_low"] > 0]]
+    if worse and not row.ci_low > 0:
+        sentence += f" But it is clearly worse by {' and '.join(worse)}."
     return [sentence]
 
 

@@ -62,7 +62,7 @@ def effects(result: StudyResult) -> list[Effect]:
     # From the terms, on the log scale: a ratio per tiny unit overflows in the table.
     for term in result.odds.terms:
         rank = ranks.get((term.feature, term.level or "", term.outcome))
-        if term.feature != "(intercept)" or rank is not None:
+        if term.feature != "(intercept)" or term.sd is not None:
             ends = (_or_nan(end) * _step(term) for end in (term.coef, term.low, term.high))
             found.append(Effect(term, rank, Point(*ends)))
     return sorted(found, key=lambda effect: effect.rank or math.inf)

@@ -202,13 +202,14 @@ def write_text(store: Store, run: Run, name: str, text: str) -> None:
         _repository(store, run).log_artifact(str(Path(folder, name)))
 
 
-def copy_artifacts(store: Store, run: Run, folder: Path) -> None:
-    """Copy the run's own files to a folder."""
+def copy_artifacts(store: Store, run: Run, folder: Path, spared: set[str]) -> set[str]:
+    """Copy the run's own files to a folder, all but the spared ones, and return all their names."""
     repository = _repository(store, run)
     folder.mkdir(parents=True, exist_ok=True)
-    for file in repository.list_artifacts():
-        if not file.is_dir:
-            repository._download_file(file.path, str(folder / Path(file.path).name))
+    paths = {Path(file.path).name: file.path for file in repository.list_artifacts() if not file.is_dir}
+    for name in paths.keys() - spared:
+        repository._download_file(paths[name], str(folder / name))
+    return set(paths)
 
 
 def read_text(store: Store, run: Run, name: str) -> str | None:

@@ -250,3 +250,14 @@ def test_a_logged_model_that_learned_its_target_in_another_form_is_only_retraine
     found = summarize(stored.runs("study")[0].info.run_id)
     assert found.scores["logged_score"].isna().all() and "own score is left out" in " ".join(found.notes)
     assert found.importance["feature"][0] == "tenure"
+
+
+def test_output_spares_the_users_config_and_names_other_runs_files(churn, quick, succeed):
+    config = Path("config.yaml")
+    succeed(*quick, "output=.")
+    done = succeed(*quick, "output=.", "odds.enabled=false", "seed=5")
+    assert yaml.safe_load(config.read_text())["seed"] == 5 and "Not replaced" not in done.stdout
+    assert "Other runs':  odds_ratios.csv, odds_ratios.png" in done.stdout
+    config.write_text(mine := config.read_text() + "# mine\n")
+    for _ in range(2):
+        assert "Not replaced" in succeed(*quick, "output=.").stdout and config.read_text() == mine
