@@ -74,7 +74,8 @@ class Deferred:
         """Yield every cell once, a few at a time and in the table's own order: rows, columns and values."""
         height, width = self.shape
         if self._column(0).flags.contiguous:
-            for places in row_chunks(width, height, least=1):
+            # A few columns together repay a tile's calls, and are still a small share of the table.
+            for places in row_chunks(width, height, least=max(1, width // 25)):
                 yield slice(None), places, self.part(places=places)[:]
         else:
             for rows in row_chunks(height, width):

@@ -136,7 +136,8 @@ def solver(estimator: Any, design: Design) -> LinearSolver:
     width = len(columns)
 
     def centred(least: int) -> Iterator[np.ndarray]:
-        for rows in row_chunks(len(Y), width, least):
+        # Longer chunks are gathered faster, but only a long table has room for them.
+        for rows in row_chunks(len(Y), width, max(least, min(2 * LEAST_ROWS, len(Y) // 8))):
             part = dense(X[rows])
             chunk = np.empty_like(part, shape=(len(part), width + Y.shape[1]))
             np.subtract(part if fitted.all() else part[:, columns], x_mean[columns], out=chunk[:, :width])
