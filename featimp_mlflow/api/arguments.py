@@ -12,6 +12,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_random_state
 
 from featimp_mlflow.api.request import About, Request, Tracking
+from featimp_mlflow.core import counts
 from featimp_mlflow.core.fingerprints import recipe
 from featimp_mlflow.core.folds import Split
 from featimp_mlflow.core.inputs import Labelled, labelled, one_per_row
@@ -81,14 +82,18 @@ class Arguments:
         return int(self.random_state if hasattr(self.random_state, "__index__") else random.randint(2**31))
 
     @cached_property
+    def _given(self) -> Labelled:
+        return labelled(self.X, self.y, self.sample_weight, classifies(prepared(self.model, 0), self.y))
+
+    @cached_property
     def data(self) -> Labelled:
         """The table, the target and the weights."""
-        return labelled(self.X, self.y, self.sample_weight, classifies(prepared(self.model, 0), self.y))
+        return counts.spelled_out(self._given)[0] if self.splitting.at_random else self._given
 
     @cached_property
     def splitting(self) -> Splitting:
         """How to split the rows."""
-        groups = None if self.groups is None else one_per_row(self.groups, len(self.data.y), "groups")
+        groups = None if self.groups is None else one_per_row(self.groups, len(self._given.y), "groups")
         return Splitting(5 if self.cv is None else self.cv, groups=groups, seed=self.seed)
 
     def request(self, data: Labelled, split: Split) -> Request:
@@ -132,7 +137,10 @@ class Arguments:
         config = {"python": {"model": model, "params": params, "seed": self.seed}}
         target = getattr(self.y, "name", None)
         name = None if self.data_name else f"{model} for {target}" if target else model
-        return About(self.data_name or UNNAMED_TABLE, str(target or "y"), model, config, settings, name=name)
+        notes = () if self.data is self._given else (counts.NOTE,)
+        return About(
+            self.data_name or UNNAMED_TABLE, str(target or "y"), model, config, settings, notes, name=name
+        )
 
 
 def _changed_params(estimator: Any) -> dict[str, str]:

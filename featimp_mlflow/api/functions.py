@@ -1,10 +1,11 @@
 """`ablate`, `eliminate` and `odds_ratios`: a caller's arguments, checked and handed on."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from featimp_mlflow.api.arguments import Arguments, switch
@@ -13,7 +14,6 @@ from featimp_mlflow.api.odds_step import OddsOptions, as_frame
 from featimp_mlflow.api.results import Elimination, Study
 from featimp_mlflow.api.study import StudyOptions, run_study
 from featimp_mlflow.core.inputs import as_table
-from featimp_mlflow.core.splitting import Splitting
 from featimp_mlflow.errors import InputError, did_you_mean
 
 
@@ -141,8 +141,13 @@ def eliminate(
     given = Arguments.among(locals())
     data, splitting, held_out = given.data, given.splitting, None
     if isinstance(test, tuple | list) and len(test) in (2, 3):
+        if len(test) == 3 and sample_weight is not None and data.weights is None:
+            data = replace(data, weights=np.ones(len(data.y)))  # a table of counts, spelled out
         every = data.followed_by(*test)
-        held_out = every, Splitting().last_rows(every, len(every.y) - len(data.y), "the caller")
+        held_out = (
+            every,
+            splitting.with_more_rows(len(every.y)).last_rows(every, len(every.y) - len(data.y), "the caller"),
+        )
         split = splitting.draw(data)
     elif not isinstance(test, Real | None):
         raise InputError(f"test is a {type(test).__name__}. Give a fraction, 0, or a pair (X, y).")

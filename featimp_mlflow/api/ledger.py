@@ -12,11 +12,11 @@ import pandas as pd
 from featimp_mlflow.api.request import Plan, Tracking
 from featimp_mlflow.api.results import Elimination, Study
 from featimp_mlflow.api.summarizer import finished
-from featimp_mlflow.core.fingerprints import fingerprints
+from featimp_mlflow.core.fingerprints import fingerprints, recipe_digest
 from featimp_mlflow.core.problem import take_columns
 from featimp_mlflow.core.records import FoldScores, Manifest
 from featimp_mlflow.core.secrets import redact
-from featimp_mlflow.core.settings import as_yaml, recipe_digest
+from featimp_mlflow.core.settings import as_yaml
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.execution.progress import Progress
 from featimp_mlflow.tracking import reading, runs

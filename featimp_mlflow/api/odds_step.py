@@ -61,7 +61,7 @@ def fit_whole(model: Any, problem: Problem) -> Any:
     rows = training_rows(problem)
     weights = None if problem.weights is None else problem.weights[rows]
     X = take_rows(problem.X, rows) if len(problem.folds) == 1 else problem.X
-    return fit_model(model, X, problem.y[rows], weights)
+    return fit_model(model, X, problem.y[rows], weights, problem.units_of(rows))
 
 
 def plan_odds(

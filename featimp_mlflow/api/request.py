@@ -19,7 +19,8 @@ from featimp_mlflow.core.subsets import named_groups
 from featimp_mlflow.data.limits import check_limits
 from featimp_mlflow.data.remarks import remarks
 from featimp_mlflow.engines.choice import Engine
-from featimp_mlflow.engines.estimators import check_weights, prepared, responses
+from featimp_mlflow.engines.estimators import check_weights, final_estimator, prepared, responses
+from featimp_mlflow.engines.retraining import frozen_learners
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.execution.pools import Compute
 from featimp_mlflow.models.steps import Readers
@@ -142,6 +143,10 @@ def make_plan(request: Request) -> Plan:
     metrics, left_out = choose_metrics(request.scoring, problem, responses(model))
     groups = named_groups(request.feature_groups, problem.features)
     notes = (*request.about.notes, *remarks(data.X, data.y, problem.task, problem.features), *left_out)
+    if frozen := [type(final_estimator(part.estimator)).__name__ for part in frozen_learners(request.model)]:
+        notes += (
+            f"The frozen {' and '.join(frozen)} may have seen the test rows, so each fold retrains it.",
+        )
     return Plan(request, model, problem, metrics, groups, (*notes, *related_rows(request.split)))
 
 

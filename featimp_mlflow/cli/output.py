@@ -42,7 +42,7 @@ def copy_out(run_id: str, uri: str | None, output: str) -> list[tuple[str, str]]
 
 def _has_users_config(folder: Path) -> bool:
     """Whether there is a config.yaml that is not, letter for letter, that of the study.json beside it."""
-    from featimp_mlflow.core.settings import recipe_digest
+    from featimp_mlflow.core.fingerprints import recipe_digest
 
     with suppress(OSError, ValueError, LookupError, TypeError):
         copied = json.loads((folder / "study.json").read_bytes())["fingerprints"]["config"]

@@ -111,6 +111,7 @@ def study(config: Config, invocation: Invocation) -> Study:
     whole = source.logged and config.odds.fit == "model"
     categorical = [name for name in source.categorical() if whole or name in chosen.data.features]
     odds = OddsOptions(**asdict(config.odds), categorical=categorical)
+    table = table if chosen.counted is None else table.iloc[chosen.counted]
     logged = (source.logged, table) if source.logged else None
     options = StudyOptions(
         config.ablation.clusters, config.ablation.tolerance, odds, logged, bool(config.data.target_transform)
@@ -126,7 +127,7 @@ def elimination(config: Config, invocation: Invocation) -> Elimination:
     if outer is None and rule.test:
         outer = splitting.hold_out(chosen.data, rule.test, "elimination.test")
         # The first reading only told which rows are copies; the roles come from the training rows.
-        chosen = source.choose(outer.folds[0].train)
+        chosen = source.choose(outer.folds[0].train) if chosen.counted is None else chosen
     if outer:
         train, held_out = outer.folds[0].train, (chosen.data, outer)
         split = splitting.draw_within(chosen.data, train)

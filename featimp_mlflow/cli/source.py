@@ -11,9 +11,10 @@ import pandas as pd
 from featimp_mlflow.api.arguments import classifies
 from featimp_mlflow.cli import estimator
 from featimp_mlflow.cli.schema import Config
+from featimp_mlflow.core import counts
 from featimp_mlflow.core.folds import Split, integer_codes
 from featimp_mlflow.core.inputs import Labelled, labelled
-from featimp_mlflow.core.names import match_names
+from featimp_mlflow.core.names import match_names, some_names
 from featimp_mlflow.core.splitting import Splitting
 from featimp_mlflow.data.dataset import Dataset, load_dataset
 from featimp_mlflow.data.roles import chosen_columns, plan_features
@@ -36,6 +37,8 @@ class Chosen:
     data: Labelled
     model: Any
     notes: tuple[str, ...]
+    counted: np.ndarray | None = None
+    """For a table of counts, the file's row behind each row of `data`."""
 
 
 class Source:
@@ -133,6 +136,8 @@ class Source:
         if self.logged:
             X = whole[chosen_columns(whole.columns, spec)]
         else:
+            if own_columns:
+                self._check_picks(model)
             asked = recipes.columns_asked_for(model, whole.columns) if own_columns else []
             spec = replace(spec, include=[*spec.include, *asked])
             plan = plan_features(whole, spec, rows)
@@ -149,4 +154,17 @@ class Source:
             model = restrict(model, everything.iloc[rows], whole.columns.get_indexer(X.columns).tolist())
         if spec.target_transform == "log":
             model = recipes.with_log_target(model)
-        return Chosen(labelled(X, dataset.y, weights, dataset.task != "regression"), model, notes)
+        data, counted = labelled(X, dataset.y, weights, dataset.task != "regression"), None
+        if weights is not None and train is None and not dataset.n_test and self.splitting().at_random:
+            data, counted = counts.spelled_out(data)
+        return Chosen(data, model, notes if counted is None else (*notes, counts.NOTE), counted)
+
+    def _check_picks(self, model: Any) -> None:
+        """Refuse a model whose columns depend on whether the weights and the split column count."""
+        header, columns = self.dataset.header, self.dataset.X.columns
+        aside = some_names([name for name in header if name not in columns])
+        if recipes.first_picks(model, pd.Index(header)) != recipes.first_picks(model, columns):
+            raise InputError(
+                f"the model is not given {aside} (data.weight, split.column), and that changes which columns "
+                "it picks. Pick them by name; to use one of these as a feature too, copy it in the file."
+            )

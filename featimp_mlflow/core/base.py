@@ -14,7 +14,7 @@ from featimp_mlflow.core.metrics import Metric
 from featimp_mlflow.core.no_skill import no_skill, prior_of
 from featimp_mlflow.core.problem import Predictions, Problem, take_rows
 from featimp_mlflow.core.records import BaseRecord, FoldScores, HeavyRows, MetricInfo
-from featimp_mlflow.core.scoring import FoldScorer, Measures, Paired, variance
+from featimp_mlflow.core.scoring import FoldScorer, Measures, Paired
 from featimp_mlflow.errors import InputError, did_you_mean
 
 SQUARED = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
@@ -40,10 +40,7 @@ def fold_scores(folds: Sequence[Paired]) -> dict[str, FoldScores]:
 def own_scores(bases: Sequence[FoldBase]) -> dict[str, FoldScores]:
     """The base's scores, each with its own variance."""
     return fold_scores(
-        [
-            {name: (own.score, float(variance(own.influence))) for name, own in base.measures.items()}
-            for base in bases
-        ]
+        [{name: (own.score, own.variance) for name, own in base.measures.items()} for base in bases]
     )
 
 

@@ -1,4 +1,4 @@
-"""Rows that are copies of each other, which a split must keep together."""
+"""Rows that repeat: copies, which a split must keep together, and counts, which it must part."""
 
 import pickle
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from featimp_mlflow.core.problem import Table
 
 _FEW = 4
 """So few repeats change no result, and are no reason to leave the ordinary folds."""
+_FEW_COMBINATIONS = 30
 
 
 def copy_units(X: Table, y: np.ndarray) -> np.ndarray | None:
@@ -21,17 +22,12 @@ def copy_units(X: Table, y: np.ndarray) -> np.ndarray | None:
     """
     n = X.shape[0]
     rng = np.random.default_rng(0)
-    features = np.zeros(n, np.uint64)
-    for count, (rows, keys) in enumerate(_columns(X), start=1):
-        features[rows] += keys
-        # After 1, 2, 4, ... columns: one measured column usually tells all the rows apart.
-        if count & (count - 1) == 0 and _repeats(features) <= _FEW:
-            return None
+    if (features := _row_keys(X, _FEW)) is None:
+        return None
     target = _keys(y, X.shape[1])
     units, distinct = pd.factorize(features + target)
     copies = n - len(distinct)
-    # Ten rows or more for each distinct one is a table of a few combinations.
-    if copies <= _FEW or len(distinct) * 10 < n:
+    if copies <= _FEW or len(distinct) < min(_FEW_COMBINATIONS, n / 10):
         return None
 
     shuffled = target.copy()
@@ -39,11 +35,40 @@ def copy_units(X: Table, y: np.ndarray) -> np.ndarray | None:
         shuffled[rng.choice(n, len(keys), replace=False)] += keys
     # Shuffling underrates chance when columns are related. But chance also makes rows with equal
     # features and different targets, which copying never does.
-    conflicts = _repeats(features) - copies
-    sizes = np.bincount(pd.factorize(target)[0])
-    agree = (sizes * (sizes - 1.0)).sum() / (n * (n - 1.0))
-    chance = _repeats(shuffled) + 4 * conflicts * agree / max(1 - agree, 1 / n)
+    agree = _pairs(target) / (n * (n - 1.0))
+    odds = 4 * agree / max(1 - agree, 1 / n)
+    chance = _repeats(shuffled) + odds * (_repeats(features) - copies)
+    # Many rows with the same features, as a shop's customers have, make one conflict but many such pairs.
+    if len(distinct) * 10 < n and _pairs(units) <= 2 * odds * (_pairs(features) - _pairs(units)):
+        return None
     return units if copies > 2 * chance + _FEW else None
+
+
+def is_count_table(X: Table, y: np.ndarray, weights: np.ndarray) -> bool:
+    """Return whether each row is one combination of values and class, and its weight the count of those.
+
+    A survey, whose weights may be whole numbers too, has a row for each person.
+    """
+    if (weights != weights.round()).any() or (features := _row_keys(X, 0)) is None:
+        return False
+    shared = pd.Series(features).duplicated(keep=False).mean()
+    return bool(shared > 0.5 and not _repeats(features + _keys(y, X.shape[1])))
+
+
+def _row_keys(X: Table, few: int) -> np.ndarray | None:
+    """Return a key for each row's cells, or None as soon as it is clear that no more than a few repeat."""
+    features = np.zeros(X.shape[0], np.uint64)
+    for count, (rows, keys) in enumerate(_columns(X), start=1):
+        features[rows] += keys
+        # After 1, 2, 4, ... columns: one measured column usually tells all the rows apart.
+        if count & (count - 1) == 0 and _repeats(features) <= few:
+            return None
+    return features
+
+
+def _pairs(keys: np.ndarray) -> float:
+    sizes = np.bincount(pd.factorize(keys)[0])
+    return float((sizes * (sizes - 1.0)).sum())
 
 
 def _repeats(keys: np.ndarray) -> int:

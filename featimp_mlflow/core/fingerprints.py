@@ -61,6 +61,11 @@ def recipe(value: Any) -> Any:
     return text
 
 
+def recipe_digest(value: Any) -> str:
+    """Digest a model, a scorer or some settings."""
+    return _digest([recipe(value)])
+
+
 def fingerprints(problem: Problem, model: Any) -> dict[str, str]:
     """Digest every row of the data, the target with its weights, the folds and the model."""
     folds = (rows for fold in problem.folds for rows in (len(fold.train), fold.train, fold.test))
@@ -68,5 +73,5 @@ def fingerprints(problem: Problem, model: Any) -> dict[str, str]:
         "data": _digest(chain([problem.features], _blocks(problem.X))),
         "target": _digest([problem.codes, problem.classes.tolist(), problem.positive, problem.weights]),
         "folds": _digest([*folds, problem.units]),
-        "model": _digest([recipe(model)]),
+        "model": recipe_digest(model),
     }

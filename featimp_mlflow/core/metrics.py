@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.metrics import class_likelihood_ratios, get_scorer, get_scorer_names, make_scorer
 
 from featimp_mlflow.core import influence
+from featimp_mlflow.core.fingerprints import recipe_digest
 from featimp_mlflow.core.influence import Scored, Truth
 from featimp_mlflow.core.labels import label_text
 from featimp_mlflow.core.problem import Problem, Response
 from featimp_mlflow.core.records import IntervalMethod
-from featimp_mlflow.core.settings import recipe_digest
 from featimp_mlflow.errors import InputError, did_you_mean
 
 Formula = Callable[[Truth, np.ndarray], Scored]

@@ -49,6 +49,10 @@ class Problem:
     """An integer for each row, shared by rows that are not independent. None when all are."""
     seed: int = 0
 
+    def units_of(self, rows: np.ndarray) -> np.ndarray | None:
+        """The units of these rows."""
+        return None if self.units is None else self.units[rows]
+
 
 def take_rows(X: Table, rows: np.ndarray) -> Table:
     """Return the rows at these positions."""

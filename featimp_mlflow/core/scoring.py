@@ -25,6 +25,8 @@ class Measured:
 
     score: float
     influence: np.ndarray
+    variance: float
+    """Of the score, among tables with these class shares: every model's score moves with those alike."""
 
 
 Measures: TypeAlias = dict[str, Measured]
@@ -77,7 +79,9 @@ class FoldScorer:
         measures = {}
         for metric in metrics:
             scores, influence = self._score(metric, predictions, fitted)
-            measures[metric.name] = Measured(float(scores[0]), influence[0])
+            own = self._within_classes(influence[0]) if metric.formula else influence[0]
+            both = self._of_units(metric, np.stack([influence[0], own]))
+            measures[metric.name] = Measured(float(scores[0]), both[0].copy(), float(variance(both[1])))
         return measures
 
     def pair(
@@ -95,12 +99,23 @@ class FoldScorer:
             chunk = {response: values[start : start + step] for response, values in predictions.items()}
             for metric in metrics:
                 scores, influence = self._score(metric, chunk, fitted)
-                variances = variance(influence - base[metric.name].influence)
+                variances = variance(self._of_units(metric, influence) - base[metric.name].influence)
                 for own, score, spread in zip(
                     paired[start:], scores.tolist(), variances.tolist(), strict=False
                 ):
                     own[metric.name] = (score, spread)
         return paired
+
+    def _within_classes(self, influence: np.ndarray) -> np.ndarray:
+        y, weights = self.truth.y, self.truth.weights
+        if not self.truth.n_classes:
+            return influence
+        sizes = np.bincount(y, weights)
+        return influence - weights * (np.bincount(y, influence) / np.where(sizes > 0, sizes, 1))[y]
+
+    def _of_units(self, metric: Metric, influence: np.ndarray) -> np.ndarray:
+        """A formula gives the influences of rows; a jackknife's blocks already keep units whole."""
+        return influence if self._by_unit is None or not metric.formula else (self._by_unit @ influence.T).T
 
     def _score(
         self, metric: Metric, predictions: Predictions, fitted: tuple[Any, Table] | None
@@ -113,8 +128,7 @@ class FoldScorer:
             called = [self._call(metric, replay, rows) for replay in replays]
         else:
             values = np.ascontiguousarray(predictions[metric.response], dtype=np.float64)
-            scores, influence = metric.formula(self.truth, values)
-            return scores, influence if self._by_unit is None else (self._by_unit @ influence.T).T
+            return metric.formula(self.truth, values)
         return np.array([score for score, _ in called]), np.array([influence for _, influence in called])
 
     def _call(self, metric: Metric, model: Any, X: Table) -> tuple[float, np.ndarray]:

@@ -44,6 +44,11 @@ class Splitting:
     moments: np.ndarray | None = None
     seed: int = 0
 
+    @property
+    def at_random(self) -> bool:
+        """Whether the study is free to put any row in any fold."""
+        return isinstance(self.cv, int | np.integer) and self.groups is None and self.moments is None
+
     def _rows(self, data: Labelled) -> Rows:
         strata = encode(data)[2] if data.classify and self.stratify else None
         if self.groups is not None:
@@ -73,6 +78,13 @@ class Splitting:
         splitter = copy(self.cv)
         splitter.random_state = self.seed if state is None else deepcopy(state)
         return splitter
+
+    def with_more_rows(self, total: int) -> "Splitting":
+        """For a table that is followed by rows of no known group: each is a group of its own."""
+        if self.groups is None:
+            return Splitting()
+        codes = pd.factorize(self.groups)[0]
+        return Splitting(groups=np.append(codes, np.arange(len(codes), total)))
 
     def last_rows(self, data: Labelled, count: int, source: str) -> Split:
         """Test on rows that came separately and stand last."""

@@ -29,6 +29,8 @@ class Dataset:
     target: str
     X: pd.DataFrame
     """Every column but the target, the weights and the split column."""
+    header: tuple[str, ...]
+    """The names of every column but the target."""
     y: np.ndarray
     task: Task
     weights: np.ndarray | None
@@ -92,7 +94,8 @@ def load_dataset(
     weights = None if weight is None else read_weights(table[weight])
     split_values = None if split is None else table[split].to_numpy(copy=True)
     rereading = None if raw_columns or spec.path is None else Rereading(reading.ways)
-    return Dataset(name, target, X, y, task, weights, split_values, n_test, tuple(notes), rereading)
+    header = tuple(table.columns.drop(target))
+    return Dataset(name, target, X, header, y, task, weights, split_values, n_test, tuple(notes), rereading)
 
 
 def _read(

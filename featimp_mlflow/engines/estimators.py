@@ -16,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from featimp_mlflow.core.parts import parts
 from featimp_mlflow.core.problem import Predictions, Response, Table
 from featimp_mlflow.engines.anatomy import SEARCHES, kind, wrapped
+from featimp_mlflow.engines.retraining import inner_folds, thawed
 from featimp_mlflow.errors import InputError, one_line
 from featimp_mlflow.models.steps import NumberedClasses
 
@@ -64,10 +65,8 @@ def prepared(model: Any, seed: int) -> Any:
             f"the model is a {type(model).__name__}, which lacks get_params, fit or predict. "
             "Pass a scikit-learn classifier or regressor, or a Pipeline that ends in one."
         )
-    if kind(final_estimator(model)) == "FrozenEstimator":
-        raise InputError("the model is a FrozenEstimator, and ablation must retrain. Pass its .estimator.")
     try:
-        copy = clone(model)
+        copy = thawed(clone(model))
     except (TypeError, RuntimeError, AttributeError) as error:
         raise InputError(
             f"the {type(model).__name__} cannot be cloned, and ablation must retrain it ({one_line(error)}). "
@@ -151,25 +150,29 @@ def _members(model: Any) -> list[Any]:
 
 
 @quiet()
-def fit_model(model: Any, X: Table, y: np.ndarray, weights: np.ndarray | None) -> Any:
+def fit_model(
+    model: Any, X: Table, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None = None
+) -> Any:
     """Return a fitted clone. The weights go to the final estimator, not to the steps before it."""
-    return fit_in_place(clone(model), X, y, weights)
+    return fit_in_place(clone(model), X, y, weights, groups)
 
 
-def fit_in_place(model: Any, X: Table, y: np.ndarray, weights: np.ndarray | None) -> Any:
+def fit_in_place(
+    model: Any, X: Table, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None
+) -> Any:
     """Fit a clone that the caller has made, and return what predicts."""
     if _needs_numbered_classes(final_estimator(model)):
         classes, codes = np.unique(y, return_inverse=True)
         if classes.dtype.kind not in "iu" or classes[0] != 0 or classes[-1] != len(classes) - 1:
             numbered = NumberedClasses(clone(model))
-            numbered.classes_, numbered.estimator_ = classes, fit_in_place(model, X, codes, weights)
+            numbered.classes_, numbered.estimator_ = classes, fit_in_place(model, X, codes, weights, groups)
             return numbered
     # Only metadata routing carries weights into a Pipeline that is a member of an ensemble.
     routed = weights is not None and any(
         kind(taker) == "OneVsRestClassifier" or any(wrapped(member) is not None for member in _members(taker))
         for taker in _weight_takers(model)
     )
-    with quiet(), config_context(enable_metadata_routing=routed):
+    with quiet(), config_context(enable_metadata_routing=routed), inner_folds(model, y, groups):
         if routed:
             _request_weights(model)
         params = {} if weights is None else {"sample_weight" if routed else _weight_key(model): weights}

@@ -163,8 +163,9 @@ class Refit:
         return model, partial(_kept, keep)
 
     def _fit(self, take_away: TakeAway, model: Any) -> Any:
+        data, groups = self._data, self._problem.units_of(self._problem.folds[self._fold].train)
         with config_context(assume_finite=self._finite, skip_parameter_validation=self._validated):
-            model = fit_in_place(model, take_away(self._train), self._data.y_train, self._data.weights)
+            model = fit_in_place(model, take_away(self._train), data.y_train, data.weights, groups)
         self._validated = True
         return model
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sklearn
 from threadpoolctl import ThreadpoolController
 
@@ -19,6 +20,12 @@ from featimp_mlflow.core.scoring import FoldScorer, Measures, Paired
 from featimp_mlflow.engines.choice import Engine, FoldFit
 from featimp_mlflow.engines.estimators import respond
 from featimp_mlflow.errors import one_line
+
+_ABSURD = 1e6
+_HELD = (
+    " [The feature was held constant, since the model may address columns by name, position or count. "
+    "If a step cannot take that, give it a ColumnTransformer branch for each column.]"
+)
 
 
 @dataclass(frozen=True)
@@ -118,9 +125,11 @@ def fit_subsets(
             for own in paired:
                 for name, (value, _) in own.items():
                     _check(name, value, fold)
+                    if abs(value) > _ABSURD * abs(reference.measures[fold][name].score):
+                        _check_size(predictions, job.problem, fold)
             return paired
         except Exception as error:
-            return [one_line(error)]
+            return [one_line(error) + ("" if job.engine.carries else _HELD)]
 
     outcomes: list[Paired | str] = []
     for batch in batches:
@@ -137,3 +146,11 @@ def on_problem(job: Job, work: Callable[[Problem], Any]) -> Any:
 def _check(name: str, score: float, fold: int) -> None:
     if not math.isfinite(score):
         raise FloatingPointError(f"{name} is {score} on fold {fold + 1}")
+
+
+def _check_size(predictions: Predictions, problem: Problem, fold: int) -> None:
+    """A fit that divided by rounding error, as PLS does with a constant column, says nothing of a feature."""
+    if problem.task == "regression" and "predict" in predictions:
+        largest = np.abs(predictions["predict"]).max()
+        if largest > _ABSURD * np.abs(problem.codes).max():
+            raise FloatingPointError(f"the fit broke down on fold {fold + 1}, and predicts {largest:.0e}")

@@ -55,12 +55,22 @@ def columns_asked_for(model: Any, columns: pd.Index) -> list[str]:
     return [name for name in columns if name in asked]
 
 
+def first_picks(model: Any, columns: pd.Index) -> list[list[str]]:
+    """Return the columns that each branch of the model's first step picks by name or position."""
+    return [_picked(picks, columns) for _, _, picks in _first_branches(model)]
+
+
+def _first_branches(model: Any) -> list[Any]:
+    while hasattr(model, "get_params") and not isinstance(model, ColumnTransformer):
+        inner = getattr(model, "estimator", getattr(model, "regressor", None))
+        model = model[0] if isinstance(model, Pipeline) else inner
+    return model.transformers if isinstance(model, ColumnTransformer) else []
+
+
 def numbers_as_levels(model: Any, X: pd.DataFrame) -> list[str]:
     """Return the columns of numbers, such as postcodes, that the model's first step one-hot encodes."""
-    while isinstance(model, Pipeline):
-        model = model[0]
     encoded: list[str] = []
-    for _, branch, picks in model.transformers if isinstance(model, ColumnTransformer) else ():
+    for _, branch, picks in _first_branches(model):
         steps = [step for _, step in branch.steps] if isinstance(branch, Pipeline) else [branch]
         if isinstance(
             next((step for step in steps if not isinstance(step, SimpleImputer)), None), OneHotEncoder

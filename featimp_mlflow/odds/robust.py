@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from featimp_mlflow.core.algebra import row_chunks
+from featimp_mlflow.core.copies import is_count_table
 from featimp_mlflow.errors import InputError
 from featimp_mlflow.odds.inputs import Inputs, one_per_row
 
@@ -35,11 +36,8 @@ def are_counts(weights: np.ndarray, inputs: Inputs) -> bool:
         return bool((weights == 1).all())
     if weights.min() == 1:
         return True
-    # A table of counts has one row for each combination of values and class; a survey, for each person.
     values = pd.DataFrame({place: column.values for place, column in enumerate(inputs.columns)})
-    return bool(
-        values.duplicated(keep=False).mean() > 0.5 and not values.assign(y=inputs.codes).duplicated().any()
-    )
+    return is_count_table(values, inputs.codes, weights)
 
 
 def sandwich(

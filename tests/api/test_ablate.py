@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from api.api_cases import FOLDS, ablate, deltas, loop_deltas, loop_score, table, tight
+from api.api_cases import FOLDS, ablate, deltas, eliminate, loop_deltas, loop_score, table, tight
 from pytest import approx
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -306,3 +306,17 @@ def test_a_splitter_that_parts_groups_is_pointed_out():
     groups = np.arange(len(y)) % 10
     assert "40 test rows share a group" in " ".join(ablate(Ridge(), X, y, cv=KFold(3), groups=groups).notes)
     assert "share a group" not in " ".join(ablate(Ridge(), X, y, groups=groups).notes)
+
+
+def test_a_table_of_counts_gives_the_study_of_its_cases():
+    X, y = table("binary", rows=400)
+    cells = (X > 0).assign(y=y).value_counts().reset_index()
+    cases = cells.loc[cells.index.repeat(cells["count"])]
+    study = ablate(tight(), cells[list(X)], cells["y"], sample_weight=cells["count"], scoring="roc_auc")
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    expected = loop_deltas(tight(), cases[list(X)], cases["y"].to_numpy(), folds, "roc_auc")
+    assert deltas(study) == approx(expected, abs=1e-6)
+    counted = cells[list(X)], cells["y"], cells["count"]
+    assert eliminate(tight(), *counted[:2], 3, sample_weight=counted[2], test=counted).selected == [*"abc"]
+    with pytest.raises(InputError, match="counts of a sample"):
+        ablate(tight(), cells[list(X)], cells["y"], sample_weight=10**6 * cells["count"])

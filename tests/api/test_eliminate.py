@@ -311,3 +311,14 @@ def test_own_test_rows_that_repeat_training_rows_are_pointed_out():
     X, y = table()
     found = eliminate(Ridge(), X, y, 3, test=(X[:30], y[:30]))
     assert "30 test rows are copies of training rows" in " ".join(found.result.manifest.notes)
+
+
+def test_a_rare_class_does_not_widen_the_standard_error_that_chooses():
+    random, scores = np.random.default_rng(0), []
+    y = (np.arange(4000) < 160).astype(int)
+    for _ in range(30):
+        X = random.normal(size=(4000, 5)) + np.outer(y, [0.8, 0.8, 0.8, 0, 0])
+        scores.append(-np.square(tight().fit(X, y).predict_proba(X)[:, 1] - y).mean())
+    found = eliminate(tight(), X, y, test=0)
+    assert found.path["se"][0] == approx(1.25 * np.std(scores), rel=0.4)
+    assert found.selected == ["x0", "x1", "x2"]

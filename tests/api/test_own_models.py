@@ -11,6 +11,7 @@ from api.api_cases import (
     ablate,
     customers,
     deltas,
+    eliminate,
     loop_deltas,
     loop_score,
     named_pipeline,
@@ -18,18 +19,20 @@ from api.api_cases import (
     tight,
 )
 from pytest import approx
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestRegressor, StackingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import Ridge
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LassoCV, Ridge
 from sklearn.metrics import log_loss, make_scorer, median_absolute_error
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVC, SVR, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from featimp_mlflow import odds_ratios
 
@@ -192,3 +195,44 @@ def test_the_base_score_of_text_labels_is_scikit_learns():
     expected = log_loss(y[test], tight().fit(X[:80], y[train]).predict_proba(X[80:]))
     study = ablate(tight(), X, y, cv=[(train, test)], scoring="neg_log_loss", positive_class="no")
     assert study.scores["base_score"][0] == approx(-expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda model: model, CalibratedClassifierCV, lambda model: make_pipeline(model)]
+)
+def test_a_frozen_learner_is_retrained_and_not_scored_on_its_own_rows(wrap):
+    X, y = table("binary")
+    tree = DecisionTreeClassifier(random_state=0)
+    frozen = wrap(FrozenEstimator(clone(tree).fit(X, y)))
+    study = ablate(frozen, X, y, cv=FOLDS, scoring="accuracy")
+    assert study.scores["base_score"][0] == approx(loop_score(wrap(tree), X, y, FOLDS.split(X), "accuracy"))
+    assert "frozen DecisionTreeClassifier" in " ".join(study.notes) and "Frozen" in repr(frozen)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda cv: GridSearchCV(Ridge(), {"alpha": [0.1, 3, 10, 30]}, cv=cv),
+        lambda cv: make_pipeline(StandardScaler(), LassoCV(cv=cv)),
+    ],
+)
+def test_an_inner_group_splitter_gets_the_training_rows_groups(build):
+    X, y = table()
+    groups, scores = np.arange(len(y)) % 12, []
+    for train, test in GroupKFold(3).split(X, y, groups):
+        inner = list(GroupKFold(2).split(train, groups=groups[train]))
+        scores.append(build(inner).fit(X.iloc[train], y[train]).score(X.iloc[test], y[test]))
+    model = build(GroupKFold(2))
+    study = ablate(model, X, y, cv=GroupKFold(3), groups=groups)
+    assert study.complete and study.scores["base_score"][0] == approx(np.mean(scores))
+    assert eliminate(model, X, y, 3, cv=2, groups=groups, test=table(seed=1)).selected == ["a", "b", "c"]
+
+
+def test_a_fit_that_breaks_down_on_a_held_column_gives_no_verdict():
+    class Standardizing(Ridge):
+        def predict(self, X):
+            return super().predict(X) / np.asarray(X).std(axis=0).clip(1e-15, 0.1).min() / 10
+
+    study = ablate(Standardizing(), *table(), cv=FOLDS)
+    assert set(study.importance["verdict"]) == {"failed"}
+    assert "broke down" in study.failures[0][1] and "held constant" in study.failures[0][1]

@@ -261,3 +261,24 @@ def test_output_spares_the_users_config_and_names_other_runs_files(churn, quick,
     config.write_text(mine := config.read_text() + "# mine\n")
     for _ in range(2):
         assert "Not replaced" in succeed(*quick, "output=.").stdout and config.read_text() == mine
+
+
+@pytest.mark.parametrize("command", [[], ["eliminate"]])
+def test_a_file_of_counts_is_studied_case_by_case(command, churn, quick, succeed):
+    cells = churn.assign(tenure=churn["tenure"] > 0)[["tenure", "plan", "churn"]].value_counts()
+    cells.reset_index().to_csv("churn.csv", index=False)
+    said = " ".join(succeed(*command, *quick, "data.weight=count").stdout.split())
+    assert ("24 held-out rows" if command else "120 rows") in said and "does not beat" not in said
+
+
+@pytest.mark.parametrize(("picks", "code"), [("[0]", 0), ("[2]", 2), ("[noise]", 0), ("[w]", 2)])
+def test_the_weights_never_shift_a_models_columns(picks, code, churn, quick, featimp):
+    churn.assign(w=1.5)[["tenure", "w", "plan", "noise", "churn"]].to_csv("churn.csv", index=False)
+    config = yaml.safe_load(PIPELINE)
+    config["model"]["steps"][0][1] |= {
+        "remainder": "drop",
+        "transformers": [["n", "passthrough", yaml.safe_load(picks)]],
+    }
+    Path("mine.yaml").write_text(yaml.safe_dump(config))
+    done = featimp("--config-name", "mine.yaml", *quick, "data.weight=w")
+    assert done.returncode == code and ("changes which columns" in done.stderr) == bool(code)

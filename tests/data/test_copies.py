@@ -37,3 +37,17 @@ def test_repeats_among_few_levels_are_chance(rows, columns, levels):
     assert copy_units(X, noisy) is None
     assert copy_units(np.c_[X, 2 * X], noisy) is None
     assert copy_units(sparse.csr_matrix(X), X[:, 0] % 2) is None
+
+
+@pytest.mark.parametrize("times", [12, 100])
+def test_rows_copied_many_times_share_a_unit(times):
+    rng, rows = np.random.default_rng(0), np.repeat(np.arange(100), times)
+    units = copy_units(rng.normal(size=(100, 4))[rows], rng.integers(2, size=100)[rows])
+    assert units.tolist() == rows.tolist()
+
+
+@pytest.mark.parametrize("share", [0.5, 0.03])
+@pytest.mark.parametrize("customers", [30, 200])
+def test_customers_who_share_their_shops_features_are_no_copies(customers, share):
+    rng, shops = np.random.default_rng(0), np.repeat(np.arange(60), customers)
+    assert copy_units(rng.normal(size=(60, 8))[shops], rng.random(len(shops)) < share) is None

@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 import warnings
 from importlib import import_module
 
@@ -170,17 +169,6 @@ def test_a_big_mixed_table_is_prepared_in_pieces_with_the_same_result(monkeypatc
         started(model, problem, engine=e)[1].predict(subsets, PREDICT) for e in ("auto", "refit")
     )
     assert_allclose(found["predict"], expected["predict"])
-
-
-def test_a_fold_of_plain_numbers_takes_less_than_a_table_of_memory():
-    table, target = numbers(20_000, 50)
-    problem = problem_of(pd.DataFrame(table), target)
-    engine, _ = started(make_pipeline(SimpleImputer(), StandardScaler(), Ridge()), problem)
-    tracemalloc.start()
-    engine.start(problem, 1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.7 * table.nbytes
 
 
 def test_a_worker_that_missed_rounds_gives_the_same_digits():

@@ -84,9 +84,7 @@ def test_a_global_pandas_output_setting_travels_with_the_model():
     assert list(fit_model(model, X, y, None)[-1].feature_names_in_) == ["one__x1"]
 
 
-@pytest.mark.parametrize(
-    "model", [Ridge, "ridge", None, StandardScaler(), FrozenEstimator(Ridge().fit(X, y))]
-)
+@pytest.mark.parametrize("model", [Ridge, "ridge", None, StandardScaler()])
 def test_what_cannot_be_retrained_is_refused(model):
     with pytest.raises(InputError, match="Pass "):
         prepared(model, 0)
