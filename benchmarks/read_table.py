@@ -1,4 +1,4 @@
-"""Time `read_table` beside `pandas.read_csv` on clean files of 30 columns.
+"""Time `read_table` beside `pandas.read_csv` on clean files of 30 columns: the median of seven turns each.
 
 Run `python benchmarks/read_table.py [--rows 100000 1000000]`.
 """
@@ -58,7 +58,8 @@ def main():
         for name, shape in TABLES.items():
             for rows in sizes:
                 alone(write, path, rows, *shape)
-                theirs, ours = (alone(measure, reader, path) for reader in READERS)
+                turns = [[alone(measure, reader, path) for reader in READERS] for _ in range(7)]
+                theirs, ours = np.median(turns, axis=0)
                 both = "".join(f"{wall:9.2f} s{peak:6.0f} MB" for wall, _, peak in (theirs, ours))
                 print(f"{name:8}{rows:>10,}{both}{ours[0] / theirs[0]:8.2f}{ours[1] / theirs[1]:11.2f}")
 

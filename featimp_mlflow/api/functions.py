@@ -144,10 +144,8 @@ def eliminate(
         if len(test) == 3 and sample_weight is not None and data.weights is None:
             data = replace(data, weights=np.ones(len(data.y)))  # a table of counts, spelled out
         every = data.followed_by(*test)
-        held_out = (
-            every,
-            splitting.with_more_rows(len(every.y)).last_rows(every, len(every.y) - len(data.y), "the caller"),
-        )
+        total = len(every.y)
+        held_out = every, splitting.with_more_rows(total).last_rows(every, total - len(data.y), "the caller")
         split = splitting.draw(data)
     elif not isinstance(test, Real | None):
         raise InputError(f"test is a {type(test).__name__}. Give a fraction, 0, or a pair (X, y).")

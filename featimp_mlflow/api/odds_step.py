@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from featimp_mlflow.api.request import Plan
+from featimp_mlflow.core.fingerprints import recipe
 from featimp_mlflow.core.folds import COPIES
 from featimp_mlflow.core.problem import Problem, Table, take_rows
 from featimp_mlflow.core.records import OddsRecord
@@ -35,7 +36,9 @@ class OddsOptions:
     def changed(self) -> dict[str, Any]:
         """Those that shape the table and are not at their defaults."""
         usual = vars(OddsOptions())
-        return {key: value for key, value in vars(self).items() if value not in (usual[key], [], {})}
+        return {
+            key: value for key, value in vars(self).items() if recipe(value) not in (recipe(usual[key]), [])
+        }
 
 
 def as_frame(X: Table, features: tuple[str, ...]) -> pd.DataFrame:

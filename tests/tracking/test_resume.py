@@ -307,11 +307,16 @@ def test_seeded_kills_of_the_real_command_end_in_the_same_tables():
 @pytest.mark.parametrize("changed", ["the metrics", "the settings of the odds ratios"])
 def test_a_finished_study_is_not_given_back_for_another_question(store, changed):
     X, y = table()
+    X = X.assign(x2=X["x2"] > 0, x3=X["x3"] > 0).astype(float)
 
     def ask(beta=1, interval="auto", **options):
         scoring = make_scorer(fbeta_score, beta=beta)
         return study(
-            LogisticRegression(), (X, y > 0), scoring=scoring, odds={"interval": interval}, **options
+            LogisticRegression(),
+            (X, y > 0),
+            scoring=scoring,
+            odds={"interval": interval, "categorical": X.columns[2:]},
+            **options,
         )
 
     first = ask()
