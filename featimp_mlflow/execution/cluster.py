@@ -97,10 +97,10 @@ class Cluster:
     def _scatter(self, parcel: _Parcel, tries: int = _SCATTERS) -> Any:
         try:
             return self._client.scatter([parcel], broadcast=True, hash=False, timeout=_PATIENCE_SECONDS)[0]
-        except OSError as error:
+        except Exception as error:
             if tries == 1 or isinstance(error, TimeoutError):
                 raise
-        # The scheduler lists a dead worker for a moment, and sends to it.
+        # The scheduler lists a dead worker for a moment, and then fails in one of several ways.
         time.sleep(1)
         return self._scatter(parcel, tries - 1)
 

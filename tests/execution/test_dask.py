@@ -89,12 +89,13 @@ def test_an_absent_scheduler_is_one_message_and_no_run(store, featimp, monkeypat
     assert not store.search_runs(["1"])
 
 
-def test_a_worker_that_dies_as_the_table_is_sent_does_not_stop_the_study(cluster, monkeypatch):
+@pytest.mark.parametrize("error", [CommClosedError, ValueError])
+def test_a_worker_that_dies_as_the_table_is_sent_does_not_stop_the_study(cluster, monkeypatch, error):
     scatter = Client.scatter
 
     def once(client, *given, **options):
         monkeypatch.setattr(Client, "scatter", scatter)
-        raise CommClosedError
+        raise error
 
     monkeypatch.setattr(Client, "scatter", once)
     with Client(cluster):
