@@ -15,10 +15,14 @@ pytestmark = pytest.mark.shares("dask")
 QUICK = {"cv": 2, "track": False, "progress": False}
 
 
+def local_cluster(workers):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    return LocalCluster(n_workers=workers, threads_per_worker=1, **options)
+
+
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+    with local_cluster(2) as running:
         yield running
 
 
@@ -110,9 +114,25 @@ def test_a_lost_workers_subsets_run_again_elsewhere(cluster, tmp_path):
     assert_local(found)
 
 
-def test_a_subset_that_kills_every_worker_fails_alone(cluster, tmp_path, monkeypatch):
-    # Dask's own three retries would each wait for a worker to start.
-    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+def test_a_table_that_the_cluster_has_lost_is_sent_again(cluster, scattered, monkeypatch):
+    submit, tasks = Client.submit, []
+
+    def lose_the_table(client, task, own, job, *shared, **options):
+        tasks.append(submit(client, task, own, job, *shared, **options))
+        if len(tasks) == 3:
+            client.cancel([job, tasks[-1]])
+        return tasks[-1]
+
+    monkeypatch.setattr(Client, "submit", lose_the_table)
     with Client(cluster):
+        found = ablate(Fragile(), *table(), **QUICK)
+    assert scattered.count("Job") == 2
+    assert_local(found)
+
+
+def test_a_subset_that_kills_any_worker_fails_alone(tmp_path):
+    # Each fold kills two: with other subsets, then alone. Dask does not always restart a killed worker.
+    with local_cluster(6) as cluster, Client(cluster):
+        cluster.scheduler.allowed_failures = 0
         found = ablate(Fragile(tmp_path, "dies"), *table(), **QUICK)
     assert [name for name, _ in found.failures] == ["without x2"]
